@@ -1,0 +1,1 @@
+# The libraries that are loaded into a CUDA job.
