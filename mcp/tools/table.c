@@ -1,0 +1,13 @@
+#include "mcp/tool.h"
+
+/* clang-format off */
+#define EACH_TOOL(TOOL) \
+    /* one TOOL(name) a line, above this one */
+/* clang-format on */
+
+#define DECLARE(name) extern const struct tool name##_tool;
+#define LIST(name) &name##_tool,
+
+EACH_TOOL(DECLARE)
+
+const struct tool *const tools[] = {EACH_TOOL(LIST) NULL};
