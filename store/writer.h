@@ -40,6 +40,20 @@ int writer_finish(struct writer *writer, struct error *error);
 /* Discards an unfinished import. Accepts NULL. */
 void writer_close(struct writer *writer);
 
+/*
+ * Makes an import hold a recording, with windows and coverage: call it before the first record.
+ * The arguments are as in writer_options. The profile still appears only at writer_finish.
+ */
+void writer_set_mode(struct writer *writer, enum profile_mode mode, int64_t origin_ns,
+                     int64_t wall_zero_ns);
+/*
+ * States the epoch time at which the clock of the file being imported reads 0: that is 0 itself if
+ * its times are epoch times. Any time before the file ends will do. It aligns a job's ranks.
+ */
+void writer_set_wall_zero(struct writer *writer, int64_t wall_zero_ns);
+/* Whether a failure has stuck, so that a long loop can stop early. */
+bool writer_failed(const struct writer *writer);
+
 /* These return the same id for the same value. Invalid UTF-8 is repaired; "" is 0. */
 string_id writer_string(struct writer *writer, const char *bytes, size_t size);
 string_id writer_cstring(struct writer *writer, const char *string); /* NULL is 0 */
