@@ -7,7 +7,8 @@
 CREATE TABLE profile (
     origin_ns INTEGER NOT NULL,
     wall_origin_ns INTEGER NOT NULL,
-    trace_wall_ns INTEGER NOT NULL
+    trace_wall_ns INTEGER NOT NULL,
+    finished INTEGER NOT NULL -- 0 while it is being recorded, or if the recorder died
 );
 
 CREATE TABLE string (id INTEGER PRIMARY KEY, text TEXT NOT NULL);

@@ -37,3 +37,10 @@ const char *store_folder(const struct store *store);
 /* `list` starts zeroed; free it even after a failure. */
 int store_list(struct store *store, struct profile_list *list, struct error *error);
 void profile_list_free(struct profile_list *list);
+
+/*
+ * Looks for an import of these very files, under `wanted_name` unless that is NULL. *name is then
+ * its name, for the caller to free, or NULL.
+ */
+int store_find_import(struct store *store, const char *identity, const char *fingerprint,
+                      const char *wanted_name, char **name, struct error *error);

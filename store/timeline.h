@@ -27,3 +27,13 @@ struct timeline {
     ARRAY_OF(struct counter_sample) counters;
     ARRAY_OF(struct memory_event) memory_events;
 };
+
+static inline void dictionary_free(struct dictionary *dictionary)
+{
+    intern_free(&dictionary->strings);
+    array_free(&dictionary->processes);
+    array_free(&dictionary->threads);
+    array_free(&dictionary->devices);
+    array_free(&dictionary->frames);
+    array_free(&dictionary->shapes);
+}

@@ -24,6 +24,9 @@ struct writer_options {
     enum profile_mode mode;
     int64_t origin_ns;    /* a recording's time zero; an import's is its first event */
     int64_t wall_zero_ns; /* the epoch time at which the records' clock reads 0, if known */
+    /* An import's files, and their state: see store_find_import(). Both may be NULL. */
+    const char *identity, *fingerprint;
+    int64_t segment_bytes; /* a new segment starts after about this many; 0 for the default */
 };
 
 struct writer *writer_open(struct store *store, const struct writer_options *options,
@@ -51,6 +54,14 @@ void writer_set_mode(struct writer *writer, enum profile_mode mode, int64_t orig
  * its times are epoch times. Any time before the file ends will do. It aligns a job's ranks.
  */
 void writer_set_wall_zero(struct writer *writer, int64_t wall_zero_ns);
+/* For the importer: moves the records since the last call onto the profile's clock. */
+void writer_end_file(struct writer *writer);
+/* For the importer: a private folder that is removed with the writer, even if that is killed. */
+const char *writer_scratch(struct writer *writer, struct error *error);
+/* Does what writer_finish() does, but publishes nothing. */
+int writer_rehearse(struct writer *writer, struct error *error);
+/* After writer_finish(): the new name of an earlier import of the same files, or NULL. */
+const char *writer_previous_name(const struct writer *writer);
 /* Whether a failure has stuck, so that a long loop can stop early. */
 bool writer_failed(const struct writer *writer);
 

@@ -39,3 +39,27 @@ void utf8_append_repaired(struct text *text, const char *bytes, size_t size)
     }
     text_append(text, bytes + start, size - start);
 }
+
+bool utf8_valid(const char *bytes, size_t size)
+{
+    uint32_t code;
+
+    for (size_t at = 0, length; at < size; at += length)
+        if (!(length = utf8_decode(bytes + at, size - at, &code)))
+            return false;
+    return true;
+}
+
+void utf8_append_code(struct text *text, uint32_t code)
+{
+    unsigned char bytes[4];
+    size_t length;
+
+    if (code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff))
+        code = 0xfffd;
+    length = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
+    for (size_t i = length - 1; i > 0; i--, code >>= 6)
+        bytes[i] = 0x80 | (code & 0x3f);
+    bytes[0] = (unsigned char)(length == 1 ? code : 0xff00U >> length | code);
+    text_append(text, bytes, length);
+}
