@@ -9,6 +9,7 @@
 #include "store/store.h"
 
 #define EXIT_USAGE 2
+#define EXIT_CHECK_FAILED 3 /* a tool ran, and its result fails the check that was asked for */
 
 struct command_call {
     const json_t *options; /* checked: read them with argument_string() and its kin */
@@ -37,3 +38,5 @@ extern const struct command *const commands[];
 
 /* Prints a result on stdout: exact JSON, or text for people with control characters escaped. */
 int command_print(const json_t *result, bool as_json, struct error *error);
+/* Prints the page on stdout, and frees it. */
+int command_write(struct text *page, struct error *error);

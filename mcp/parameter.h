@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 #include "util/error.h"
+#include "util/text.h"
 
 enum parameter_type {
     PARAMETER_STRING,
@@ -26,6 +27,7 @@ struct parameter {
     const char *const *choices; /* the strings allowed, ending with NULL; NULL allows any */
     double minimum, maximum;    /* inclusive; both 0 allows any number */
     bool required;
+    bool list;               /* an array of strings, from one string, an array or a repeated flag */
     bool positional;         /* the command line also takes it without its flag, in list order */
     bool names_profile;      /* the command line also takes a trace's path for it */
     char letter;             /* a short flag, such as -o; 0 if none */
@@ -51,6 +53,13 @@ json_t *parameters_check(const struct parameter *parameters, const json_t *given
 json_t *parameters_schema(const struct parameter *parameters);
 /* NULL if there is none. Dashes in `name` match underscores. */
 const struct parameter *parameter_find(const struct parameter *parameters, const char *name);
+const char *parameter_type_name(const struct parameter *parameter);
+/* Appends what the parameter accepts, in words: "a whole number from 1 to 500". */
+void parameter_append_values(struct text *text, const struct parameter *parameter);
+
+/* Whether `typed` is the snake_case `name`, with dashes for any of its underscores. */
+bool names_match(const char *name, const char *typed);
+void name_append(struct text *text, const char *name, enum spelling spelling);
 
 /* Readers of checked arguments. One that is absent reads as NULL, 0 or false. */
 static inline bool argument_given(const json_t *arguments, const char *name)

@@ -82,3 +82,9 @@ struct parameter *tool_parameters(const struct tool *tool);
 /* Checks the arguments, which may be NULL, opens what they name and runs the tool. */
 json_t *tool_invoke(const struct tool *tool, const json_t *arguments,
                     const struct tool_context *context, struct error *error);
+/* Opens another profile that an argument names, as tool_invoke() does. The caller closes it. */
+struct profile *tool_open_profile(const struct tool_call *call, const char *name,
+                                  struct error *error);
+/* Sets the scope's range from two arguments in milliseconds, where they are given. */
+int tool_read_range(const struct tool_call *call, const char *start, const char *end,
+                    struct scope *scope, struct error *error);

@@ -2,6 +2,8 @@
 
 /* clang-format off */
 #define EACH_TOOL(TOOL) \
+    TOOL(list_profiles) \
+    TOOL(import_trace) \
     /* one TOOL(name) a line, above this one */
 /* clang-format on */
 

@@ -1,0 +1,54 @@
+#include "mcp/json.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "util/utf8.h"
+
+#define DUMP_FLAGS (JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15))
+
+static int piece_append(const char *bytes, size_t size, void *text)
+{
+    text_append(text, bytes, size);
+    return 0;
+}
+
+void json_append(struct text *text, const json_t *value)
+{
+    if (json_dump_callback(value, piece_append, text, DUMP_FLAGS) < 0)
+        text->failed = true;
+}
+
+size_t json_size(const json_t *value)
+{
+    return json_dumpb(value, NULL, 0, DUMP_FLAGS);
+}
+
+json_t *json_repaired(const char *format, ...)
+{
+    struct text repaired = {0};
+    va_list arguments;
+    json_t *string;
+    char *raw;
+    int size;
+
+    va_start(arguments, format);
+    size = vasprintf(&raw, format, arguments);
+    va_end(arguments);
+    if (size < 0)
+        return NULL;
+    utf8_append_repaired(&repaired, raw, (size_t)size);
+    string = repaired.failed ? NULL : json_string(text_string(&repaired));
+    text_free(&repaired);
+    free(raw);
+    return string;
+}
+
+const char *json_member_string(const json_t *object, const char *key)
+{
+    const json_t *member = json_object_get(object, key);
+    const char *string = json_string_value(member);
+
+    return string && strlen(string) == json_string_length(member) ? string : NULL;
+}
