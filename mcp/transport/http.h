@@ -5,9 +5,10 @@
 #include "util/error.h"
 
 struct http_options {
-    const char *address;                /* "HOST:PORT", or "PORT" for loopback; port 0 picks one */
-    const char *token;                  /* may be NULL on loopback alone */
-    const char *const *hosts, *origins; /* as in struct http_guard */
+    const char *address;      /* "HOST:PORT", or "PORT" for loopback; port 0 picks one */
+    const char *token;        /* may be NULL on loopback alone */
+    const char *const *hosts; /* these two are as in struct http_guard */
+    const char *const *origins;
 };
 
 struct http;
