@@ -112,6 +112,7 @@ static const struct {
      "MemRelease|MemSetAccess|MemAddressReserve|MemPoolTrim|AllocateMemory"},
     {API, {NO_CAUSE, ROLE_SYNC}, "Synchronize|WaitForFences|WaitIdle|^clFinish"},
     {API, {NO_CAUSE, ROLE_COPY}, "Memcpy"},
+    {API, {NO_CAUSE, ROLE_LAUNCH}, "LaunchKernel|GraphLaunch|LaunchCooperativeKernel"},
     {API, {NO_CAUSE, ROLE_STREAM_WAIT}, "StreamWait|WaitExternalSemaphores"},
     {API | RANGE, {NO_CAUSE, ROLE_COMMUNICATION}, "^nccl|^rccl"},
     {OPERATOR, {NO_CAUSE, ROLE_BACKWARD}, "^autograd::engine::evaluate_function"},
@@ -206,6 +207,9 @@ static bool is_counter(const char *name, const char *at)
 
 void name_fold(struct text *out, const char *name)
 {
+    struct batch batch;
+    bool all = batch_parse(name, &batch);
+
     for (const char *at = name; *at;) {
         size_t size = strcspn(at, "0123456789");
         bool address = text_starts_with(at, "0x");
@@ -213,7 +217,7 @@ void name_fold(struct text *out, const char *name)
         if (!size)
             size =
                 address ? 2 + strspn(at + 2, "0123456789abcdefABCDEF") : strspn(at, "0123456789");
-        if (!isdigit((unsigned char)*at) || !(address || is_counter(name, at)))
+        if (!isdigit((unsigned char)*at) || !(all || address || is_counter(name, at)))
             text_append(out, at, size);
         else if (at == name || at[-1] != '#')
             text_append(out, "#", 1);

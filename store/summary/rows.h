@@ -7,6 +7,11 @@
 
 #include <stdint.h>
 
+/* Below this, a gap with no specific cause is the cost of dispatching the next launch. */
+#define SHORT_GAP_NS INT64_C(200000)
+/* How long after it returns a sync that drained the queue still owns the idle time. */
+#define SYNC_REFILL_NS INT64_C(100000)
+
 struct interval {
     int64_t start_ns, end_ns;
 };
@@ -80,7 +85,7 @@ struct gap_row {
     int64_t cause, cause_ns;        /* the cause with the largest part */
     int64_t thread, path, stack;    /* the host span behind it, as in idle_row */
     int64_t previous, next, stream; /* the activities' names, and the next one's stream */
-    int64_t launch, launch_start_ns, launch_end_ns; /* the next one's call; name 0 if none */
+    int64_t launch, launch_start_ns, launch_end_ns; /* the next one's call, as a path; or 0 */
     int64_t wait;              /* the call that made its stream wait, if one was seen */
     int64_t victim, victim_ns; /* the host call that was blocked longest after the launch */
 };
@@ -122,7 +127,7 @@ struct step_row {
     int64_t number; /* the one in its name, or -1 */
     int64_t whole;  /* 1 if all of it was observed */
     int64_t activities;
-    int64_t gpu_start_ns, gpu_end_ns;
+    int64_t gpu_start_ns, gpu_end_ns; /* from the gap before its first activity */
     struct busy_split busy;
     int64_t idle_ns[CAUSE_COUNT]; /* the gaps that its activities end */
 };

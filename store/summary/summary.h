@@ -70,9 +70,11 @@ struct summary_options {
     /* An import's device is observed between these, by device id - 1. NULL: the timeline holds
      * each device's first and last activity. */
     const struct interval *active_spans;
-    /* Keeps only the activities that these steps launched, and the gaps that they end. */
+    /* Counts only the activities that these steps launched, and only their GPU time. */
     const struct step_row *only_steps;
     size_t only_step_count;
+    bool without_steps;    /* leaves the step tables alone */
+    bool all_windows;      /* the timeline holds every window of a continuous recording */
     const char *step_name; /* spans whose name contains this are the steps; NULL chooses */
     size_t gap_limit;      /* the longest gaps to keep for each device */
 };
