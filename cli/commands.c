@@ -2,6 +2,8 @@
 
 /* clang-format off */
 #define EACH_COMMAND(COMMAND) \
+    COMMAND(serve) \
+    COMMAND(help_entry) \
     /* one COMMAND(name) a line, above this one */
 /* clang-format on */
 

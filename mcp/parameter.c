@@ -213,7 +213,7 @@ static int value_raise(const struct parameter *parameter, const json_t *value,
         text_printf(&message, " is required.");
     }
     if (parameter->description)
-        text_printf(&message, " It is: %s", parameter->description);
+        text_printf(&message, " (%s)", parameter->description);
     free(echo);
     return message_raise(&message, error);
 }
