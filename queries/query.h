@@ -19,6 +19,7 @@
 #include "store/summary/summary.h"
 
 struct profile;
+struct profile_window;
 
 #define SCOPE_ANY (-1)
 
@@ -43,12 +44,16 @@ struct scope {
 
 /* A result's size as compact JSON. It leaves room for the layout of an 8 KB reply. */
 #define QUERY_RESULT_BYTES 6400
+/* No tool's default limit is higher. A higher one lifts that size eightfold. */
+#define QUERY_DEFAULT_ROWS 40
+#define KERNEL_NAME_BYTES 110
 
 struct query {
     struct profile *profile;
     const struct dictionary *dictionary;
     enum profile_mode mode;
     struct scope scope;
+    struct interval range; /* the time that the scope touches, its step's included */
     /* The rows in scope, with times from the profile's start. The kernel filter is left to
      * query_has_kernel(). Steps are in order of time, and each has its number. */
     struct summary summary;
@@ -56,9 +61,9 @@ struct query {
     json_t *caveats; /* starts with the profile's own */
     struct error *error;
     bool failed;
-    bool *devices;    /* by id - 1: in scope */
-    uint8_t *kernels; /* by string id: what query_has_kernel() has found */
-    bool kernel_is_exact;
+    bool *devices;        /* by id - 1: in scope */
+    uint8_t *kernels;     /* by string id: what query_has_kernel() has found */
+    int64_t exact_kernel; /* the name that scope.kernel gives in full or by its short id; or 0 */
 };
 
 /*
@@ -72,15 +77,31 @@ json_t *query_finish(struct query *query);
 /* Marks the query as failed if `status`, from a call that filled query->error, is negative. */
 bool query_ok(struct query *query, int status);
 /* Fails the query for lack of memory unless `allocated`, which it returns. */
-bool query_allocated(struct query *query, bool allocated);
+static inline bool query_allocated(struct query *query, bool allocated)
+{
+    if (!allocated && !query->failed)
+        query_ok(query, error_no_memory(query->error));
+    return allocated;
+}
 
 const char *query_string(const struct query *query, int64_t id);
 bool query_has_device(const struct query *query, int64_t device);
 bool query_has_kernel(struct query *query, int64_t name);
+bool query_has_window(const struct query *query, const struct profile_window *window);
+/* Whether the scope has a time range or a step. */
+bool query_is_narrow(const struct query *query);
+/* An unknown id gives a device with no properties. */
+const struct device *query_device(const struct query *query, int64_t device);
+bool query_table_has_rows(struct query *query, const char *table);
 
 /* Each takes over `value`; a NULL object or value fails the query. */
 void query_set(struct query *query, json_t *object, const char *key, json_t *value);
 void query_append(struct query *query, json_t *array, json_t *value);
+/* Sets `child` in an object, or appends it to an array if `key` is NULL, and lends it back. */
+json_t *query_child(struct query *query, json_t *parent, const char *key, json_t *child);
+void query_set_int(struct query *query, json_t *object, const char *key, int64_t value);
+void query_set_percent(struct query *query, json_t *object, const char *key, int64_t part,
+                       int64_t whole);
 /* Sets the fields that json_pack() makes of the format: "{sI ss}". */
 void query_pack(struct query *query, json_t *object, const char *format, ...);
 /* Sets a formatted string. */
@@ -94,6 +115,8 @@ void query_set_device(struct query *query, json_t *object, int64_t device);
 /* Adds {code, message} to the caveats. `code` is a stable snake_case name. */
 void query_caveat(struct query *query, const char *code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+/* For query_begin(). */
+void query_add_profile_caveats(struct query *query);
 /*
  * Whether the scope holds any GPU activity; needs SUMMARY_PART(DEVICES). If not, sets `missing` to
  * a statement of what the profile has instead and the command that would capture it.
@@ -109,6 +132,10 @@ typedef void query_row_maker(struct query *query, json_t *row, size_t index, voi
 size_t query_page(struct query *query, const char *key, size_t count, query_row_maker *make,
                   void *context);
 
+/* Bytes as compact JSON: of a value, and of the result so far with its caveats. */
+size_t result_size(const json_t *value);
+size_t query_size(const struct query *query);
+
 /* 100 * part / whole to two decimals; 0 if whole is 0. */
 double percent(double part, double whole);
 double rounded(double value, int decimals);
@@ -123,3 +150,7 @@ struct short_text kernel_id(const char *name);
 /* A JSON string of at most `size` bytes. A longer name loses its parameters, then its template
  * arguments, then its middle. */
 json_t *short_name(const char *name, size_t size);
+/* Likewise, but always without its parameters. */
+json_t *function_name(const char *name, size_t size);
+/* Likewise for any text, which loses only its middle. */
+json_t *shortened(const char *text, size_t size);
