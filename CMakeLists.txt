@@ -46,6 +46,7 @@ target_link_libraries(stallscope PRIVATE stallscope_mcp)
 # Until the importer and the query core are written, a tool that needs them fails when it is run.
 target_link_options(stallscope PRIVATE -Wl,--unresolved-symbols=ignore-all,-z,lazy,--export-dynamic)
 
+add_subdirectory(demo)
 add_subdirectory(profiler/cuda)
 
 if(STALLSCOPE_TESTS)
