@@ -2,6 +2,7 @@
 
 /* clang-format off */
 #define EACH_COMMAND(COMMAND) \
+    COMMAND(import) \
     COMMAND(serve) \
     COMMAND(help_entry) \
     /* one COMMAND(name) a line, above this one */

@@ -47,6 +47,7 @@ struct notes {
 /* The file that is being imported. */
 struct source_file {
     size_t first_activity, first_span, first_coverage, first_counter, first_memory_event;
+    size_t first_process, first_device;
     struct time_range reached; /* by writer_extend() */
     int64_t wall_zero_ns;
     bool has_wall_zero;
@@ -107,6 +108,9 @@ bool draft_durations_fit(const struct draft *draft);
 /* Empties it and returns its memory. */
 void draft_clear(struct draft *draft);
 void notes_free(struct notes *notes);
+
+/* Adds caveats for signs that the joined draft lost records or mixes clocks. */
+void audit_import(struct writer *writer);
 
 /* Starts the next segment, with all that is known so far. */
 int segment_start(struct writer *writer, struct error *error);

@@ -35,7 +35,7 @@ int profile_name_check(const char *name, struct error *error)
                      PROFILE_NAME_LIMIT);
 }
 
-static void strip_extensions(struct text *name)
+size_t trace_stem_size(const char *path)
 {
     /* Outermost first, so that one pass takes off ".pt.trace.json.gz". */
     static const char *const extensions[] = {
@@ -45,10 +45,15 @@ static void strip_extensions(struct text *name)
         ".txt",    ".pb",       ".xplane",     ".trace",
         ".pt",     ".py",       ".stallscope",
     };
+    size_t size = strlen(path);
 
-    for (size_t i = 0; i < COUNT_OF(extensions); i++)
-        if (text_ends_with(text_string(name), extensions[i]))
-            text_truncate(name, name->size - strlen(extensions[i]));
+    for (size_t i = 0; i < COUNT_OF(extensions); i++) {
+        size_t tail = strlen(extensions[i]);
+
+        if (size >= tail && memcmp(path + size - tail, extensions[i], tail) == 0)
+            size -= tail;
+    }
+    return size;
 }
 
 char *profile_name_from_source(const char *source)
@@ -63,7 +68,7 @@ char *profile_name_from_source(const char *source)
 
         text_append(&name, kept ? at : "_", 1);
     }
-    strip_extensions(&name);
+    text_truncate(&name, trace_stem_size(text_string(&name)));
     text_truncate(&name, DERIVED_LIMIT);
     while (!utf8_valid(text_string(&name), name.size))
         text_truncate(&name, name.size - 1);

@@ -85,6 +85,11 @@ string_id writer_cstring(struct writer *writer, const char *string)
     return string ? writer_string(writer, string, strlen(string)) : 0;
 }
 
+const char *writer_text(const struct writer *writer, string_id id)
+{
+    return intern_bytes(&writer->dictionary.strings, id);
+}
+
 /* The id of `key`. If it is new, `value` joins the array at that id. 0 after a failure. */
 #define intern_record(writer, keys, key, array, value)                                             \
     (stored(writer, array_reserve(array, (array)->count + 1))                                      \

@@ -180,6 +180,36 @@ void writer_end_file(struct writer *writer)
     settle_file(writer);
     ++*(writer->file.has_wall_zero ? &writer->files_with_wall_zero : &writer->files_without);
     writer->file.has_wall_zero = false;
+    writer->file.first_process = writer->dictionary.processes.count;
+    writer->file.first_device = writer->dictionary.devices.count;
+}
+
+int32_t writer_file_rank(const struct writer *writer)
+{
+    const struct dictionary *dictionary = &writer->dictionary;
+    int32_t rank = RANK_NONE;
+
+    for (size_t i = writer->file.first_device; i < dictionary->devices.count && rank < 0; i++)
+        rank = dictionary->devices.items[i].rank;
+    for (size_t i = writer->file.first_process; i < dictionary->processes.count && rank < 0; i++)
+        rank = dictionary->processes.items[i].rank;
+    return rank;
+}
+
+void writer_set_file_rank(struct writer *writer, int32_t rank)
+{
+    for (size_t i = writer->file.first_device; i < writer->dictionary.devices.count; i++) {
+        struct device device = writer->dictionary.devices.items[i];
+
+        device.rank = rank;
+        writer_set_device(writer, (uint32_t)i + 1, &device);
+    }
+    for (size_t i = writer->file.first_process; i < writer->dictionary.processes.count; i++) {
+        struct process process = writer->dictionary.processes.items[i];
+
+        process.rank = rank;
+        writer_set_process(writer, (uint32_t)i + 1, &process);
+    }
 }
 
 /* Puts the draft on the profile's clock, which an import learns only now. */
@@ -210,8 +240,10 @@ static int commit(struct writer *writer, const struct window_cost *cost, struct 
     settle_file(writer);
     if (cost && !writer_failed(writer))
         rebase(writer);
-    if (!writer_failed(writer) && (!cost || !timeline_join(&writer->draft.timeline, failure)) &&
-        segment_commit(writer, cost, failure))
+    if (cost && !writer_failed(writer) && timeline_join(&writer->draft.timeline, failure) == 0 &&
+        writer->options.mode == PROFILE_IMPORTED)
+        audit_import(writer);
+    if (!writer_failed(writer) && segment_commit(writer, cost, failure))
         error_wrap(failure, "cannot write to the store %s", store_folder(writer->store));
     if (cost || writer_failed(writer)) {
         draft_clear(&writer->draft);

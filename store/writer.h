@@ -56,6 +56,10 @@ void writer_set_mode(struct writer *writer, enum profile_mode mode, int64_t orig
 void writer_set_wall_zero(struct writer *writer, int64_t wall_zero_ns);
 /* For the importer: moves the records since the last call onto the profile's clock. */
 void writer_end_file(struct writer *writer);
+/* For the importer: the first rank among the file's processes and devices, or RANK_NONE. */
+int32_t writer_file_rank(const struct writer *writer);
+/* For the importer: gives them all this rank. */
+void writer_set_file_rank(struct writer *writer, int32_t rank);
 /* For the importer: a private folder that is removed with the writer, even if that is killed. */
 const char *writer_scratch(struct writer *writer, struct error *error);
 /* Does what writer_finish() does, but publishes nothing. */
@@ -68,6 +72,8 @@ bool writer_failed(const struct writer *writer);
 /* These return the same id for the same value. Invalid UTF-8 is repaired; "" is 0. */
 string_id writer_string(struct writer *writer, const char *bytes, size_t size);
 string_id writer_cstring(struct writer *writer, const char *string); /* NULL is 0 */
+/* What an id stands for, for the writer's life. "" for 0. */
+const char *writer_text(const struct writer *writer, string_id id);
 uint32_t writer_frame(struct writer *writer, const struct frame *frame);
 uint32_t writer_shape(struct writer *writer, const struct launch_shape *shape);
 uint32_t writer_code(struct writer *writer, uint64_t checksum, const void *image, size_t size);

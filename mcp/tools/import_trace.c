@@ -2,8 +2,8 @@
 #include "queries/profiles.h"
 #include "store/profile.h"
 
-static json_t *import_describe(struct store *store, const struct import_result *imported,
-                               struct error *error)
+json_t *import_describe(struct store *store, const struct import_result *imported,
+                        struct error *error)
 {
     struct profile *profile = profile_open(store, imported->name, error);
     json_t *contents = profile ? profile_describe(profile, error) : NULL, *result = NULL;

@@ -35,6 +35,9 @@ struct slice {
     ((slice).size == sizeof(literal) - 1 &&                                                        \
      memcmp((slice).bytes, "" literal, sizeof(literal) - 1) == 0)
 
+/* What scanner_fixed() makes of a number's text. False if it is no JSON number, or too large. */
+bool slice_scale(struct slice text, int decimals, int64_t *value);
+
 enum scanner_type {
     SCANNER_NONE, /* it has stopped, or the top level has no more values */
     SCANNER_OBJECT,
@@ -62,6 +65,8 @@ bool scanner_next_item(struct scanner *scanner);
 void scanner_skip(struct scanner *scanner);
 /* With its escapes decoded. The bytes may not be valid UTF-8. */
 bool scanner_string(struct scanner *scanner, struct slice *value);
+/* A string, or a number as it is written. */
+bool scanner_text(struct scanner *scanner, struct slice *value);
 bool scanner_boolean(struct scanner *scanner, bool *value);
 /* The number readers also take a number in quotes, and are false for one out of range. */
 bool scanner_integer(struct scanner *scanner, int64_t *value);
@@ -82,3 +87,11 @@ void scanner_fail(struct scanner *scanner, const char *format, ...)
  * Otherwise adds caveats for repairs and for a cut, unless `writer` is NULL.
  */
 int scanner_finish(struct scanner *scanner, struct writer *writer, struct error *error);
+
+/* Whether NUL-terminated content begins with an object or an array. */
+static inline bool looks_like_json(const char *head)
+{
+    head += text_starts_with(head, "\xef\xbb\xbf") ? 3 : 0;
+    head += strspn(head, " \t\r\n");
+    return *head == '{' || *head == '[';
+}
