@@ -6,7 +6,19 @@
  */
 /* clang-format off */
 #define EACH_FORMAT(FORMAT) \
+    FORMAT(rocpd) \
+    FORMAT(rpd) \
+    FORMAT(nsys) \
+    FORMAT(nsys_report) \
+    FORMAT(xplane) \
+    FORMAT(rocprof_json) \
     FORMAT(chrome) \
+    FORMAT(perfetto) \
+    FORMAT(iaprof) \
+    FORMAT(ncu) \
+    FORMAT(rocprof_csv) \
+    FORMAT(tracy) \
+    FORMAT(folded) \
     /* one FORMAT(name) a line, above this one */
 /* clang-format on */
 

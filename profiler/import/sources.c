@@ -52,6 +52,13 @@ static const char *advice_for(const char *head, size_t size)
              "it is compressed with xz: decompress it first"),
         SIGN(0, "\x1f\x8b\x08", "it is compressed twice: decompress it once first"),
         SIGN(0, "\x28\xb5\x2f\xfd", "it is compressed twice: decompress it once first"),
+        SIGN(0, "NVR\0",
+             "it is an Nsight Compute report: export it with `ncu --import FILE --csv --page raw`"),
+        SIGN(0, "\"Kernel Name\",\"",
+             "it is Nsight Compute's source page: export `--page raw` or `--page details`"),
+        SIGN(0, "tr\xfdP", "it is a Tracy capture: export it with `tracy-csvexport -g FILE`"),
+        SIGN(0, "tlZ\x04", "it is a Tracy capture: export it with `tracy-csvexport -g FILE`"),
+        SIGN(0, "tZst", "it is a Tracy capture: export it with `tracy-csvexport -g FILE`"),
         SIGN(0, "version https://git-lfs", "it is a Git LFS pointer: run `git lfs pull`"),
     };
 #undef SIGN
