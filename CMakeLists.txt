@@ -43,8 +43,6 @@ add_layer(mcp FOLDERS mcp LINKS stallscope_profiler stallscope_queries PkgConfig
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(stallscope ${cli_sources})
 target_link_libraries(stallscope PRIVATE stallscope_mcp)
-# Until the importer and the query core are written, a tool that needs them fails when it is run.
-target_link_options(stallscope PRIVATE -Wl,--unresolved-symbols=ignore-all,-z,lazy,--export-dynamic)
 
 add_subdirectory(demo)
 add_subdirectory(profiler/cuda)

@@ -20,11 +20,6 @@ void json_append(struct text *text, const json_t *value)
         text->failed = true;
 }
 
-size_t json_size(const json_t *value)
-{
-    return json_dumpb(value, NULL, 0, DUMP_FLAGS);
-}
-
 json_t *json_repaired(const char *format, ...)
 {
     struct text repaired = {0};

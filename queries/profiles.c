@@ -87,10 +87,10 @@ static void row_make(struct query *query, json_t *row, size_t index, void *conte
 
 json_t *profiles_list(struct store *store, const struct scope *scope, struct error *error)
 {
-    struct query query = {
-        .scope = *scope, .result = json_object(), .caveats = json_array(), .error = error};
     struct listing listing = {.store = store};
+    struct query query;
 
+    query_begin_bare(&query, scope, error);
     if (query_ok(&query, store_list(store, &listing.list, error)))
         query_page(&query, "profiles", listing.list.entries.count, row_make, &listing);
     if (!listing.list.entries.count)

@@ -72,6 +72,8 @@ struct query {
  */
 int query_begin(struct query *query, struct profile *profile, const struct scope *scope,
                 unsigned parts, struct error *error);
+/* Starts a result that is about no one profile. */
+void query_begin_bare(struct query *query, const struct scope *scope, struct error *error);
 /* The result with its caveats, or NULL after filling the error. Frees the rest. */
 json_t *query_finish(struct query *query);
 /* Marks the query as failed if `status`, from a call that filled query->error, is negative. */
@@ -131,6 +133,10 @@ bool query_require_activity(struct query *query);
 typedef void query_row_maker(struct query *query, json_t *row, size_t index, void *context);
 size_t query_page(struct query *query, const char *key, size_t count, query_row_maker *make,
                   void *context);
+
+/* For rows that query_page() cannot count: the size to stay within, and the first row to show. */
+size_t query_budget(const struct query *query);
+bool query_read_cursor(struct query *query, size_t count, size_t *first);
 
 /* Bytes as compact JSON: of a value, and of the result so far with its caveats. */
 size_t result_size(const json_t *value);

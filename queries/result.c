@@ -11,6 +11,13 @@
 /* The profile's own caveats may use this much of a result. */
 #define PROFILE_CAVEAT_BYTES 1600
 
+void query_begin_bare(struct query *query, const struct scope *scope, struct error *error)
+{
+    *query = (struct query){
+        .scope = *scope, .result = json_object(), .caveats = json_array(), .error = error};
+    query_allocated(query, query->result && query->caveats);
+}
+
 void query_set(struct query *query, json_t *object, const char *key, json_t *value)
 {
     query_allocated(query, json_object_set_new(object, key, value) == 0);
@@ -188,7 +195,13 @@ bool query_require_activity(struct query *query)
     return false;
 }
 
-static bool cursor_read(struct query *query, size_t count, size_t *first)
+size_t query_budget(const struct query *query)
+{
+    /* Whoever asks for many rows gets a larger reply. */
+    return QUERY_RESULT_BYTES * (query->scope.limit > QUERY_DEFAULT_ROWS ? 8 : 1);
+}
+
+bool query_read_cursor(struct query *query, size_t count, size_t *first)
 {
     const char *cursor = query->scope.cursor;
     size_t digits = cursor ? strspn(cursor, "0123456789") : 0;
@@ -206,10 +219,8 @@ size_t query_page(struct query *query, const char *key, size_t count, query_row_
 {
     json_t *rows = query_child(query, query->result, key, json_array());
     size_t size = query_size(query) + 160 /* the fields below */, first, next;
-    /* Whoever asks for many rows gets a larger reply. */
-    size_t budget = QUERY_RESULT_BYTES * (query->scope.limit > QUERY_DEFAULT_ROWS ? 8 : 1);
 
-    if (!cursor_read(query, count, &first))
+    if (!query_read_cursor(query, count, &first))
         return 0;
     for (next = first; next < count && (int64_t)(next - first) < query->scope.limit; next++) {
         json_t *row = query_child(query, rows, NULL, json_object());
@@ -218,7 +229,7 @@ size_t query_page(struct query *query, const char *key, size_t count, query_row_
         if (query->failed)
             return next;
         size += result_size(row) + 1;
-        if (size > budget && next > first) {
+        if (size > query_budget(query) && next > first) {
             json_array_remove(rows, next - first);
             break;
         }
