@@ -4,6 +4,10 @@
 #define EACH_TOOL(TOOL) \
     TOOL(list_profiles) \
     TOOL(import_trace) \
+    TOOL(gpu_busy_verdict) \
+    TOOL(top_kernels) \
+    TOOL(top_stalls) \
+    TOOL(kernel_attribution) \
     /* one TOOL(name) a line, above this one */
 /* clang-format on */
 
