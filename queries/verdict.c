@@ -66,29 +66,53 @@ static enum verdict verdict_of(const struct device_row *row)
                : VERDICT_MIXED;
 }
 
-/* Merges the rows of one device, or of all that did work: each window's apart, or all into one. */
-static void rows_merge(struct query *query, int64_t device, bool by_window, struct summary *into)
+/*
+ * By id - 1, for the caller to free: the devices that a sum is over. A job may open a device that
+ * it never uses, which says nothing about what limits it.
+ */
+static bool *devices_summed(struct query *query, int64_t device)
 {
-    size_t count = query->dictionary->devices.count + 1;
-    bool *counts = calloc(count, sizeof(*counts));
+    size_t count = query->dictionary->devices.count;
+    bool *summed = calloc(count + 1, sizeof(*summed)), any = false;
 
-    if (!query_allocated(query, counts))
-        return;
+    if (!query_allocated(query, summed))
+        return NULL;
     for (size_t i = 0; i < query->summary.devices.count; i++) {
         const struct device_row *row = &query->summary.devices.items[i];
 
-        counts[row->device] |= device ? row->device == device : busy_total(&row->busy) > 0;
+        if (device ? row->device == device : busy_total(&row->busy) > 0)
+            any = summed[row->device - 1] = true;
     }
-    for (size_t i = 0; i < query->summary.devices.count; i++) {
+    if (!any && !device)
+        memset(summed, true, count);
+    return summed;
+}
+
+void devices_drop_unused(struct query *query)
+{
+    bool *summed = devices_summed(query, 0);
+
+    if (summed)
+        query_ok(query, summary_keep_devices(&query->summary, summed,
+                                             query->dictionary->devices.count, query->error));
+    free(summed);
+}
+
+/* Merges the rows that a sum is over: each window's apart, or all into one. */
+static void rows_merge(struct query *query, int64_t device, bool by_window, struct summary *into)
+{
+    bool *summed = devices_summed(query, device);
+
+    for (size_t i = 0; summed && i < query->summary.devices.count; i++) {
         struct device_row row = query->summary.devices.items[i];
 
-        if (!counts[row.device] || (by_window && !row.observed_ns))
+        if (!summed[row.device - 1] || (by_window && !row.observed_ns))
             continue;
         row.window = by_window ? row.window : 0;
         row.device = device;
         query_allocated(query, summary_merge(into, TABLE_DEVICES, &row));
     }
-    free(counts);
+    free(summed);
 }
 
 struct device_row device_total(struct query *query, int64_t device)
@@ -341,6 +365,19 @@ static bool devices_agree(struct query *query, enum verdict verdict)
     return true;
 }
 
+/* Stall samples and a kernel profiler's metrics show that kernels ran, but not when. */
+static bool has_kernels_untimed(struct query *query)
+{
+    const struct profile_info *info = profile_info(query->profile);
+
+    for (size_t i = 0; i < info->windows.count; i++) {
+        if (info->windows.items[i].activity_count || info->windows.items[i].span_count)
+            return false;
+    }
+    return query_table_has_rows(query, "stall_total") ||
+           query_table_has_rows(query, "kernel_metric");
+}
+
 enum verdict verdict_report(struct query *query)
 {
     struct judgement all = judge(query, 0);
@@ -350,10 +387,12 @@ enum verdict verdict_report(struct query *query)
     /* Activities that ran only outside the observed time say that there is work, and no more. */
     if (active && all.observed == VERDICT_NO_GPU_ACTIVITY)
         all.verdict = VERDICT_INSUFFICIENT_DATA;
+    else if (!active && !total->observed_ns && has_kernels_untimed(query))
+        all.verdict = all.observed = VERDICT_INSUFFICIENT_DATA;
     verdict_set(query, query->result, &all);
     query_set(query, query->result, "devices_agree",
               json_boolean(devices_agree(query, all.observed)));
-    if (total->observed_ns) {
+    if (busy_total(&total->busy)) {
         json_t *split;
 
         summary_set(query, &all);

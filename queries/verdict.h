@@ -16,8 +16,11 @@ enum verdict {
 
 const char *verdict_name(enum verdict verdict);
 
-/* The sum of one device's rows; for 0, of every device that did any work. Needs DEVICES. */
+/* The sum of one device's rows. For 0: of every device that did any work, or of all if none did. */
 struct device_row device_total(struct query *query, int64_t device);
+
+/* Takes out of the summary the devices that such a sum leaves out. */
+void devices_drop_unused(struct query *query);
 
 /* Sets the top-level verdict, the split behind it and their caveats. Needs DEVICES. */
 enum verdict verdict_report(struct query *query);

@@ -4,7 +4,10 @@
 #define EACH_TOOL(TOOL) \
     TOOL(list_profiles) \
     TOOL(import_trace) \
+    TOOL(triage) \
     TOOL(gpu_busy_verdict) \
+    TOOL(idle_gaps) \
+    TOOL(step_breakdown) \
     TOOL(top_kernels) \
     TOOL(top_stalls) \
     TOOL(kernel_attribution) \

@@ -28,7 +28,7 @@ const struct tool top_stalls_tool = {
         "`estimated` if its samples were thinned. `not_issued` is the part of `samples` in which "
         "no "
         "other warp hid the stall.",
-    .takes = TAKES_PROFILE | TAKES_DEVICE | TAKES_RANGE | TAKES_KERNEL | TAKES_PAGE,
+    .takes = TAKES_SCOPE | TAKES_KERNEL | TAKES_PAGE,
     .default_limit = 10,
     .parameters = (const struct parameter[]){{.name = "group_by",
                                               .description = "What a row is.",

@@ -104,5 +104,6 @@ void *summary_find(const struct summary *summary, enum summary_table table, cons
 int summary_keep_devices(struct summary *summary, const bool *keep, size_t count,
                          struct error *error);
 
-/* "launch_overhead", ... */
+/* "launch_overhead", ..., then NULL. */
+extern const char *const idle_cause_names[CAUSE_COUNT + 1];
 const char *idle_cause_name(enum idle_cause cause);

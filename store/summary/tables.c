@@ -299,15 +299,22 @@ int summary_load(struct summary *summary, sqlite3 *database, unsigned parts, int
     return 0;
 }
 
+const char *const idle_cause_names[CAUSE_COUNT + 1] = {"profiler_overhead",
+                                                       "data_loading",
+                                                       "compilation",
+                                                       "memory_allocation",
+                                                       "io",
+                                                       "garbage_collection",
+                                                       "pageable_copy",
+                                                       "host_wait",
+                                                       "host_sync",
+                                                       "launch_overhead",
+                                                       "host_compute",
+                                                       "unknown",
+                                                       "dependency_wait",
+                                                       NULL};
+
 const char *idle_cause_name(enum idle_cause cause)
 {
-    static const char *const names[CAUSE_COUNT] = {
-        "profiler_overhead", "data_loading", "compilation",
-        "memory_allocation", "io",           "garbage_collection",
-        "pageable_copy",     "host_wait",    "host_sync",
-        "launch_overhead",   "host_compute", "unknown",
-        "dependency_wait",
-    };
-
-    return names[cause < CAUSE_COUNT ? cause : CAUSE_UNKNOWN];
+    return idle_cause_names[cause < CAUSE_COUNT ? cause : CAUSE_UNKNOWN];
 }
