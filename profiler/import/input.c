@@ -7,9 +7,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "profiler/import/decoder.h"
+#include "profiler/import/readahead.h"
 
 #define CHUNK_BYTES ((size_t)256 << 10)
+#define READ_AHEAD_AFTER_BYTES CHUNK_BYTES
 
 struct input {
     char *path, *plain_path;
@@ -17,11 +18,12 @@ struct input {
     int fd;
     uint64_t file_size, offset, lines;
     struct decoder *decoder;
+    struct readahead *ahead; /* has the decoder, if it is set */
     char *head, *chunk;
     size_t head_size;
     const char *next; /* decoded, and not yet consumed */
     size_t available;
-    bool line_ended, cut_reported;
+    bool tried_thread, line_ended, cut_reported;
 };
 
 static struct input *input_new(const char *path, const struct input_options *options,
@@ -97,6 +99,7 @@ void input_close(struct input *input)
 {
     if (!input)
         return;
+    readahead_stop(input->ahead);
     decoder_close(input->decoder);
     if (input->fd >= 0)
         close(input->fd);
@@ -139,6 +142,21 @@ static ssize_t decode(struct input *input, void *buffer, size_t size, struct err
     return decoder_read(input->decoder, buffer, size, error);
 }
 
+static int fill_from_thread(struct input *input, struct error *error)
+{
+    struct piece piece;
+
+    if (readahead_next(input->ahead, &piece, error))
+        return -1;
+    input->next = piece.bytes;
+    input->available = piece.size;
+    if (!piece.size) {
+        readahead_stop(input->ahead);
+        input->ahead = NULL;
+    }
+    return input_progress(input, piece.position, input->file_size, error);
+}
+
 /* Afterwards nothing is available only if the content has ended. */
 static int fill(struct input *input, struct error *error)
 {
@@ -146,6 +164,13 @@ static int fill(struct input *input, struct error *error)
 
     if (input->available)
         return 0;
+    if (!input->tried_thread && input->offset > READ_AHEAD_AFTER_BYTES &&
+        decoder_is_compressed(input->decoder)) {
+        input->tried_thread = true;
+        input->ahead = readahead_start(input->decoder);
+    }
+    if (input->ahead)
+        return fill_from_thread(input, error);
     if (!input->chunk && !(input->chunk = malloc(CHUNK_BYTES)))
         return error_no_memory(error);
     count = decode(input, input->chunk, CHUNK_BYTES, error);
@@ -170,7 +195,7 @@ ssize_t input_read(struct input *input, void *buffer, size_t size, struct error 
     while (done < size) {
         size_t count = size - done;
 
-        if (!input->available && count >= INPUT_HEAD_BYTES) { /* spare large reads a copy */
+        if (!input->available && !decoder_is_compressed(input->decoder)) { /* spare a copy */
             ssize_t direct = decode(input, (char *)buffer + done, count, error);
 
             if (direct < 0)
@@ -283,7 +308,7 @@ const char *input_plain_file(struct input *input, struct error *error)
 
 bool input_truncated(const struct input *input)
 {
-    return decoder_truncated(input->decoder);
+    return !input->ahead && decoder_truncated(input->decoder);
 }
 
 void input_report_cut(struct input *input, struct writer *writer)

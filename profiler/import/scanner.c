@@ -1,124 +1,7 @@
-/*
- * The buffer ends in a NUL, so the fast paths never check bounds: they give up at any byte that
- * they do not expect, and a slow path sorts it out, reading more if that was the reason.
- */
-#include "profiler/import/scanner_state.h"
+#include "profiler/import/scanner_fast.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdarg.h>
-#include <stdio.h>
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
-
-#define READ_BYTES ((size_t)128 << 10)
-#define PADDING 16 /* the NUL, and what a vector load reads beyond it */
-#define WORD_LIMIT 1024
-#define SAFE_DIGITS 18
-
-#define HOT static inline __attribute__((always_inline))
-
-static void stop(struct scanner *scanner)
-{
-    scanner->stopped = true;
-    scanner->at = scanner->end;
-}
-
-void scanner_cut(struct scanner *scanner)
-{
-    scanner->cut |= !scanner->stopped;
-    stop(scanner);
-}
-
-void scanner_fail(struct scanner *scanner, const char *format, ...)
-{
-    va_list arguments;
-    char *message;
-
-    if (scanner->stopped)
-        return;
-    va_start(arguments, format);
-    if (vasprintf(&message, format, arguments) < 0)
-        message = NULL;
-    va_end(arguments);
-    error_set(&scanner->failure, ERROR_INVALID, "line %" PRIu64 ", byte %" PRIu64 ": %s",
-              scanner->line, input_offset(scanner->input) - (uint64_t)(scanner->end - scanner->at),
-              message ? message : format);
-    free(message);
-    stop(scanner);
-}
-
-void scanner_note(struct scanner *scanner, enum repair repair)
-{
-    if (!scanner->repairs[repair].count++)
-        scanner->repairs[repair].first_line = scanner->line;
-}
-
-bool scanner_refill(struct scanner *scanner)
-{
-    size_t kept = (size_t)(scanner->end - scanner->at), room;
-    ssize_t count;
-
-    if (scanner->drained || scanner->stopped)
-        return false;
-    if (kept > 2 * SCANNER_STRING_LIMIT) {
-        scanner_fail(scanner, "a value is longer than the limit of %zu MiB",
-                     SCANNER_STRING_LIMIT >> 20);
-        return false;
-    }
-    if (kept > scanner->capacity / 2) {
-        char *larger = malloc(2 * scanner->capacity + PADDING);
-
-        if (!larger) {
-            scanner_fail(scanner, "out of memory");
-            return false;
-        }
-        scanner->at = memcpy(larger, scanner->at, kept);
-        free(scanner->buffer);
-        scanner->buffer = larger;
-        scanner->capacity *= 2;
-    }
-    scanner->at = memmove(scanner->buffer, scanner->at, kept);
-    room = scanner->capacity - kept;
-    count = input_read(scanner->input, scanner->buffer + kept, room, &scanner->failure);
-    scanner->drained = count < (ssize_t)room;
-    kept += count > 0 ? (size_t)count : 0;
-    scanner->end = memset(scanner->buffer + kept, 0, PADDING);
-    if (count < 0)
-        stop(scanner);
-    return count > 0;
-}
-
-struct scanner *scanner_open(struct input *input, struct error *error)
-{
-    struct scanner *scanner = calloc(1, sizeof(*scanner));
-    char *buffer = calloc(1, READ_BYTES + PADDING);
-
-    if (!scanner || !buffer) {
-        free(scanner);
-        free(buffer);
-        error_no_memory(error);
-        return NULL;
-    }
-    scanner->at = scanner->end = scanner->buffer = buffer;
-    scanner->capacity = READ_BYTES;
-    scanner->input = input;
-    scanner->line = 1;
-    if (scanner_refill(scanner) && text_starts_with(scanner->at, "\xef\xbb\xbf"))
-        scanner->at += 3;
-    return scanner;
-}
-
-void scanner_close(struct scanner *scanner)
-{
-    if (!scanner)
-        return;
-    text_free(&scanner->decoded);
-    error_clear(&scanner->failure);
-    free(scanner->buffer);
-    free(scanner);
-}
 
 /* After a crash, a file system may leave zeros in place of a file's last blocks. */
 static void skip_trailing_zeros(struct scanner *scanner)
@@ -172,32 +55,6 @@ static void unexpected(struct scanner *scanner, const char *expected)
     scanner_fail(scanner,
                  byte > ' ' && byte < 0x7f ? "expected %s, not '%c'" : "expected %s, not byte %#x",
                  expected, byte);
-}
-
-/* The first quote, backslash or control byte. */
-HOT const char *find_special(const char *at)
-{
-#ifdef __SSE2__
-    for (;; at += 16) {
-        __m128i bytes = _mm_loadu_si128((const __m128i *)at);
-        __m128i quotes = _mm_cmpeq_epi8(bytes, _mm_set1_epi8('"'));
-        __m128i backslashes = _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\\'));
-        __m128i controls = _mm_cmpeq_epi8(bytes, _mm_min_epu8(bytes, _mm_set1_epi8(0x1f)));
-        int found = _mm_movemask_epi8(_mm_or_si128(_mm_or_si128(quotes, backslashes), controls));
-
-        if (found)
-            return at + __builtin_ctz((unsigned)found);
-    }
-#else
-    while (*at != '"' && *at != '\\' && (unsigned char)*at >= ' ')
-        at++;
-    return at;
-#endif
-}
-
-HOT bool ends_value(char byte)
-{
-    return byte == ',' || byte == '\n' || byte == ']' || byte == '}';
 }
 
 HOT bool read_string(struct scanner *scanner, struct slice *value)
@@ -330,8 +187,18 @@ HOT bool next_member(struct scanner *scanner, char closer)
     return more;
 }
 
-static bool read_key_slowly(struct scanner *scanner, struct slice *key)
+__attribute__((noinline)) static bool read_any_key(struct scanner *scanner, struct slice *key)
 {
+    const char *end;
+
+    if (!next_member(scanner, '}'))
+        return false;
+    end = find_special(scanner->at + 1);
+    if (*scanner->at == '"' && end[0] == '"' && end[1] == ':') {
+        *key = (struct slice){scanner->at + 1, (size_t)(end - scanner->at - 1)};
+        scanner->at = end + 2;
+        return true;
+    }
     if (*scanner->at != '"')
         unexpected(scanner, "a key in quotes");
     if (!scanner_read_any_string(scanner, true, key))
@@ -351,37 +218,14 @@ static bool read_key_slowly(struct scanner *scanner, struct slice *key)
 
 bool scanner_next_key(struct scanner *scanner, struct slice *key)
 {
-    const char *start, *end;
-
-    if (!next_member(scanner, '}'))
-        return false;
-    start = scanner->at + 1;
-    end = find_special(start);
-    if (*scanner->at != '"' || end[0] != '"' || end[1] != ':')
-        return read_key_slowly(scanner, key);
-    *key = (struct slice){start, (size_t)(end - start)};
-    scanner->at = end + 2;
-    return true;
+    return read_plain_key(scanner, key) || read_any_key(scanner, key);
 }
 
 bool scanner_next_item(struct scanner *scanner)
 {
+    if (scanner->at == scanner->end && scanner->depth == scanner->part_depth)
+        return false;
     return next_member(scanner, ']');
-}
-
-/* The end of a number without an exponent, if the next value is plainly that; else NULL. */
-HOT const char *find_plain_number(const char *at)
-{
-    const char *first = at += *at == '-';
-
-    while (is_digit(*at))
-        at++;
-    if (at == first || (*first == '0' && at > first + 1))
-        return NULL;
-    if (*at == '.' && is_digit(at[1]))
-        for (at++; is_digit(*at);)
-            at++;
-    return ends_value(*at) && at - first < WORD_LIMIT ? at : NULL;
 }
 
 /* Consumes any value. `text` is set for one that is not a container. */
@@ -404,25 +248,52 @@ HOT enum scanner_type read_scalar(struct scanner *scanner, struct slice *text)
     return SCANNER_NUMBER;
 }
 
-void scanner_skip(struct scanner *scanner)
+/* False, with nothing read, unless the next value is a plain number or string. */
+HOT bool skip_plain_scalar(struct scanner *scanner)
+{
+    const char *end = scanner->at;
+
+    if (*end == '"') {
+        end = find_special(end + 1);
+        if (*end++ != '"' || !ends_value(*end) ||
+            (size_t)(end - scanner->at) > SCANNER_STRING_LIMIT)
+            return false;
+    } else if (!(end = find_plain_number(end))) {
+        return false;
+    }
+    scanner->at = end;
+    return true;
+}
+
+__attribute__((noinline)) static void skip_any(struct scanner *scanner)
 {
     char byte = next_byte(scanner);
     struct slice text;
-    const char *end;
 
-    if (byte == '"') {
-        read_string(scanner, &text);
-    } else if (byte == '[') {
+    if (byte == '{') {
+        push(scanner, '}');
+        scanner_leave_object(scanner);
+    } else if (byte != '[') {
+        read_scalar(scanner, &text);
+    } else if (!read_plain_array(scanner, NULL)) {
         for (push(scanner, ']'); next_member(scanner, ']');)
             scanner_skip(scanner);
-    } else if (byte == '{') {
-        for (push(scanner, '}'); scanner_next_key(scanner, &text);)
-            scanner_skip(scanner);
-    } else if ((end = find_plain_number(scanner->at))) {
-        scanner->at = end;
-    } else if (byte) {
-        read_word(scanner, &text);
     }
+}
+
+void scanner_skip(struct scanner *scanner)
+{
+    if (!skip_plain_scalar(scanner))
+        skip_any(scanner);
+}
+
+void scanner_leave_object(struct scanner *scanner)
+{
+    struct slice key;
+
+    while (read_plain_key(scanner, &key) || read_any_key(scanner, &key))
+        if (!skip_plain_scalar(scanner))
+            skip_any(scanner);
 }
 
 bool scanner_string(struct scanner *scanner, struct slice *value)
@@ -464,28 +335,6 @@ static bool read_number(struct scanner *scanner, struct slice *text)
            (type == SCANNER_STRING && text->size <= WORD_LIMIT && number_is_valid(*text));
 }
 
-/* The usual case in one pass: a few digits, with no sign, exponent or need to round. */
-HOT bool read_short_number(struct scanner *scanner, int decimals, int64_t *value)
-{
-    const char *first = scanner->at, *at = first;
-    uint64_t digits = 0;
-
-    for (; is_digit(*at); at++)
-        digits = digits * 10 + (uint64_t)(*at - '0');
-    if (at == first || at - first + decimals > SAFE_DIGITS + 1 || (*first == '0' && at > first + 1))
-        return false;
-    if (*at == '.' && is_digit(at[1]))
-        for (at++; decimals > 0 && is_digit(*at); at++, decimals--)
-            digits = digits * 10 + (uint64_t)(*at - '0');
-    for (; decimals > 0; decimals--)
-        digits *= 10;
-    if (!ends_value(*at) || decimals || digits > INT64_MAX)
-        return false;
-    scanner->at = at;
-    *value = (int64_t)digits;
-    return true;
-}
-
 bool scanner_fixed(struct scanner *scanner, int decimals, int64_t *value)
 {
     struct slice text;
@@ -525,40 +374,49 @@ bool scanner_double(struct scanner *scanner, double *value)
     return isfinite(number);
 }
 
+static void copy_container(struct scanner *scanner, char opener, char closer, struct text *json)
+{
+    struct slice key;
+
+    text_append(json, &opener, 1);
+    push(scanner, closer);
+    for (bool first = true;
+         closer == ']' ? scanner_next_item(scanner) : scanner_next_key(scanner, &key);
+         first = false) {
+        text_append(json, ",", !first);
+        if (closer == '}') {
+            scanner_append_string(json, key);
+            text_append(json, ":", 1);
+        }
+        scanner_copy(scanner, json);
+    }
+    text_append(json, &closer, 1);
+}
+
+static void copy_scalar(struct scanner *scanner, struct text *json)
+{
+    struct slice text;
+    enum scanner_type type = read_scalar(scanner, &text);
+
+    if (type == SCANNER_STRING)
+        scanner_append_string(json, text);
+    else if (type == SCANNER_NUMBER || type == SCANNER_BOOLEAN)
+        text_append(json, text.bytes, text.size);
+    else
+        text_append(json, "null", 4);
+}
+
 void scanner_copy(struct scanner *scanner, struct text *json)
 {
-    char byte = next_byte(scanner);
-    bool first = true;
-    struct slice text;
+    char byte = next_byte(scanner), plain[PLAIN_ARRAY_BYTES];
+    size_t size = byte == '[' ? read_plain_array(scanner, plain) : 0;
 
-    if (byte == '[' || byte == '{') {
-        char closer = byte == '[' ? ']' : '}';
-
-        text_append(json, &byte, 1);
-        push(scanner, closer);
-        for (; byte == '[' ? next_member(scanner, ']') : scanner_next_key(scanner, &text);
-             first = false) {
-            text_append(json, ",", !first);
-            if (byte == '{') {
-                json_append_string(json, text);
-                text_append(json, ":", 1);
-            }
-            scanner_copy(scanner, json);
-        }
-        text_append(json, &closer, 1);
-        return;
-    }
-    switch (read_scalar(scanner, &text)) {
-    case SCANNER_STRING:
-        json_append_string(json, text);
-        break;
-    case SCANNER_NUMBER:
-    case SCANNER_BOOLEAN:
-        text_append(json, text.bytes, text.size);
-        break;
-    default:
-        text_append(json, "null", 4);
-    }
+    if (size)
+        text_append(json, plain, size);
+    else if (byte == '[' || byte == '{')
+        copy_container(scanner, byte, byte == '[' ? ']' : '}', json);
+    else
+        copy_scalar(scanner, json);
 }
 
 bool scanner_stopped(const struct scanner *scanner)

@@ -58,6 +58,8 @@ enum scanner_type scanner_peek(struct scanner *scanner);
 bool scanner_enter_object(struct scanner *scanner);
 /* False after the closing brace. */
 bool scanner_next_key(struct scanner *scanner, struct slice *key);
+/* After a value: skips the rest of the object. */
+void scanner_leave_object(struct scanner *scanner);
 bool scanner_enter_array(struct scanner *scanner);
 /* False after the closing bracket. */
 bool scanner_next_item(struct scanner *scanner);
@@ -95,3 +97,14 @@ static inline bool looks_like_json(const char *head)
     head += strspn(head, " \t\r\n");
     return *head == '{' || *head == '[';
 }
+
+/*
+ * A long array of objects can be read on several threads. Between two items, scanner_split() cuts
+ * what comes next at places that look like the ends of items, and returns the number of parts,
+ * often 0. Read each part with scanner_next_item(), leaving `scanner` alone. scanner_rejoin() then
+ * frees the parts, and returns how many of the first ones proved to be whole, valid items. Those
+ * count as read. Discard what came from the others: `scanner` will meet their items again.
+ */
+#define SCANNER_PART_LIMIT 16
+size_t scanner_split(struct scanner *scanner, struct scanner *parts[SCANNER_PART_LIMIT]);
+size_t scanner_rejoin(struct scanner *scanner, struct scanner *const *parts, size_t count);

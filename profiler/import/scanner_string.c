@@ -205,7 +205,7 @@ bool scanner_read_any_string(struct scanner *scanner, bool is_key, struct slice 
     return false;
 }
 
-void json_append_string(struct text *json, struct slice value)
+void scanner_append_string(struct text *json, struct slice value)
 {
     size_t start = 0;
 

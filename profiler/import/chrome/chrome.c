@@ -15,8 +15,7 @@ static void read_events(struct chrome *chrome)
     if (!scanner_enter_array(chrome->scanner))
         return;
     chrome->has_events = true;
-    while (scanner_next_item(chrome->scanner))
-        chrome_read_event(chrome);
+    chrome_read_events(chrome);
 }
 
 static void read_property(struct chrome *chrome, const char *key)
@@ -168,20 +167,15 @@ static int chrome_read(struct input *input, struct writer *writer, struct error 
     struct chrome chrome = {
         .scanner = scanner_open(input, error),
         .writer = writer,
-        .parser = event_parser_new(),
         .first_positive_ns = INT64_MAX,
         .last_ns = INT64_MIN,
         .base_ns = NUMBER_NONE,
         .rank = RANK_NONE,
     };
-    int result = -1;
+    int result = chrome.scanner ? read_trace(&chrome, error) : -1;
 
-    if (!chrome.parser)
-        error_no_memory(error);
-    else if (chrome.scanner)
-        result = read_trace(&chrome, error);
     scanner_close(chrome.scanner);
-    event_parser_free(chrome.parser);
+    map_free(&chrome.stacks);
     tracks_free(&chrome.tracks);
     array_free(&chrome.held);
     array_free(&chrome.calls);

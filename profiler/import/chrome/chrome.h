@@ -106,12 +106,13 @@ enum omission {
 struct chrome {
     struct scanner *scanner;
     struct writer *writer;
-    struct event_parser *parser;
     struct tracks tracks;
     ARRAY_OF(struct event) held;
     ARRAY_OF(struct call) calls;
     ARRAY_OF(struct call_hint) hints;
     struct map hint_ids; /* by correlation */
+    struct map stacks;   /* by the id of their text */
+    uint32_t metric_launches;
     uint64_t omitted[OMISSION_COUNT];
     uint64_t events, complete_events;
     int64_t first_positive_ns, last_ns;
@@ -146,18 +147,15 @@ static inline string_id chrome_read_string(struct chrome *chrome)
                : 0;
 }
 
-/* event.c */
-struct event_parser *event_parser_new(void);
-void event_parser_free(struct event_parser *parser);
-/* Reads one item of the array of events. */
-void chrome_read_event(struct chrome *chrome);
+/* rounds.c: reads the rest of the entered array of events. */
+void chrome_read_events(struct chrome *chrome);
 
 /* details.c: facts that tracers put into strings. */
 void copy_describe(struct event *event, const char *name);
 /* XLA's "regs:16 grid:1,1,1 ..." and "kind_src:pinned size:4 ...". */
 void xla_details_read(const char *details, struct event *event, struct launch_shape *shape);
 /* Kineto's "file(line): function;...", innermost first. */
-uint32_t call_stack_read(struct writer *writer, struct slice stack);
+uint32_t call_stack_read(struct writer *writer, const char *stack);
 
 /* settle.c */
 void chrome_add_event(struct chrome *chrome, const struct event *event);

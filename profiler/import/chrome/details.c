@@ -35,18 +35,17 @@ static uint32_t add_frame(struct writer *writer, uint32_t caller, const char *st
     return writer_frame(writer, &frame);
 }
 
-uint32_t call_stack_read(struct writer *writer, struct slice stack)
+uint32_t call_stack_read(struct writer *writer, const char *stack)
 {
     uint32_t frame = 0;
 
-    while (stack.size) {
-        const char *end = stack.bytes + stack.size;
-        const char *separator = memrchr(stack.bytes, ';', stack.size);
-        const char *start = separator ? separator + 1 : stack.bytes;
+    for (const char *end = stack + strlen(stack); end > stack;) {
+        const char *separator = memrchr(stack, ';', (size_t)(end - stack));
+        const char *start = separator ? separator + 1 : stack;
 
         if (start < end)
             frame = add_frame(writer, frame, start, end);
-        stack.size = separator ? (size_t)(separator - stack.bytes) : 0;
+        end = separator ? separator : stack;
     }
     return frame;
 }
