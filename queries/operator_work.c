@@ -140,9 +140,9 @@ static void pointwise_work(const struct arguments *in, struct operator_work *wor
 
 struct operator_work operator_work(const char *name, const json_t *attributes)
 {
-    const struct arguments in = {json_object_get(attributes, "shapes"),
-                                 json_object_get(attributes, "types"),
-                                 json_object_get(attributes, "values")};
+    const struct arguments in = {json_object_get(attributes, "input_dims"),
+                                 json_object_get(attributes, "input_types"),
+                                 json_object_get(attributes, "concrete_inputs")};
     struct operator_work work = {.type = text_at(in.types, 0)};
 
     if (name_matches(name, "^aten::mm$|^aten::bmm$|^aten::_scaled_mm$|^aten::_int_mm$"))

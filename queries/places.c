@@ -109,6 +109,9 @@ static struct place_frame span_frame(struct places *places, const struct path_ro
     else if (row->kind == SPAN_PYTHON)
         frame.role = python_role(name);
     frame.has_line = row->kind == SPAN_PYTHON && strstr(name, "): ");
+    /* Of a long path, the last folders say most. */
+    while (frame.has_line && strlen(name) > LABEL_BYTES && strcspn(name, "/") < strcspn(name, "("))
+        name += strcspn(name, "/") + 1;
     frame.label = label_add(places, label_of(name, fold));
     return frame;
 }

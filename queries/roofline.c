@@ -99,7 +99,7 @@ void operator_report(struct query *query, const struct operators *operators, jso
     /* A range may hold only some of a call's kernels. */
     bool whole = query->scope.start_ns == INT64_MIN && query->scope.end_ns == INT64_MAX;
 
-    shapes_set(query, object, json_object_get(arguments, "shapes"));
+    shapes_set(query, object, json_object_get(arguments, "input_dims"));
     if (json_object_size(object) && *work.type)
         query_set(query, object, "type",
                   shortened(work.type + (text_starts_with(work.type, "c10::") ? 5 : 0), 30));

@@ -95,6 +95,8 @@ const struct stall_reason stall_reasons[] = {
           "Reduce overdraw, and ordered access to overlapping pixels."),
     INTEL("other", "A hardware reason with no counter of its own.",
           "None; look at the other reasons."),
+    {"unlisted", "NVIDIA", "Reasons that this Nsight Compute report does not break out.",
+     "Profile with `ncu --set full --page raw --csv` to get every reason.", NVIDIA_DOCS, false},
     {0},
 };
 

@@ -152,7 +152,7 @@ const struct stall_part *stall_leader(const struct query *query, const struct st
         const struct stall_reason *reason =
             stall_reason_find(query_string(query, group->parts[i].place.reason));
 
-        if (!reason || !reason->is_progress)
+        if (!reason || !(reason->is_progress || strcmp(reason->name, "unlisted") == 0))
             return &group->parts[i];
     }
     return group->parts;

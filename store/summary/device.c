@@ -193,7 +193,9 @@ static void leading_gap_visit(struct sweep *sweep, const struct activity *first)
         sweep->row.start_ns != first->start_ns)
         return;
     gap.start_ns = sweep->pass->steps.items[step - sweep->steps].start_ns;
-    if (gap.start_ns >= gap.end_ns)
+    /* An activity that started long after its launch was behind work from before the trace. */
+    if (gap.start_ns >= gap.end_ns ||
+        first->start_ns - pass_span(sweep->pass, first->launch)->end_ns >= SHORT_GAP_NS)
         return;
     gap_explain(sweep->pass, &sweep->finder, &gap, (struct interval){gap.start_ns, gap.end_ns},
                 false, step->row.idle_ns);
