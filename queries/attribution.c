@@ -28,7 +28,7 @@ struct total {
 
 struct attribution {
     enum attribution_grouping grouping;
-    bool full_paths, trimmed;
+    bool full_paths, trimmed, matched;
     struct places places;
     struct place place, forward;
     ARRAY_OF(uint32_t) key;
@@ -97,6 +97,11 @@ static bool row_add(struct attribution *all, const struct launch_row *launch)
     size_t count = all->place.count;
     uint32_t id;
 
+    all->matched = true;
+    all->total_ns += launch->gpu_ns;
+    all->unlaunched_ns += launch->path ? 0 : launch->gpu_ns;
+    if (!count)
+        return true;
     if (!array_reserve(&all->key, head + count) || !all->key.items)
         return false;
     memcpy(all->key.items, &key, sizeof(key));
@@ -108,11 +113,8 @@ static bool row_add(struct attribution *all, const struct launch_row *launch)
         return false;
     all->rows.items[id - 1].launches += launch->count;
     all->rows.items[id - 1].gpu_ns += launch->gpu_ns;
-    all->total_ns += launch->gpu_ns;
-    all->attributed_ns += count ? launch->gpu_ns : 0;
-    all->unlaunched_ns += launch->path ? 0 : launch->gpu_ns;
-    return all->grouping == BY_STACK ||
-           total_add(all, count ? all->place.items[count - 1].label : 0, launch);
+    all->attributed_ns += launch->gpu_ns;
+    return all->grouping == BY_STACK || total_add(all, all->place.items[count - 1].label, launch);
 }
 
 static int row_compare(const void *left, const void *right, void *context)
@@ -261,8 +263,8 @@ json_t *kernel_attribution(struct profile *profile, const struct scope *scope,
                     error) < 0)
         return query_finish(&query);
     rows_collect(&query, &all);
-    if (query_require_activity(&query) && !all.attributed_ns) {
-        if (scope->kernel && !all.rows.count)
+    if (query_require_activity(&query) && !all.rows.count) {
+        if (scope->kernel && !all.matched)
             kernel_refuse(&query);
         nothing_explain(&query, &all);
     }
@@ -273,14 +275,14 @@ json_t *kernel_attribution(struct profile *profile, const struct scope *scope,
                  scope->kernel ? "the matching" : "all");
     if (all.attributed_ns && all.unlaunched_ns)
         query_caveat(&query, "no_launch_records",
-                     "%.1f%% of this time has no launch record, and so an empty path.",
+                     "%.1f%% of this time has no launch record, and so is in no row.",
                      percent((double)all.unlaunched_ns, (double)all.total_ns));
     if (all.trimmed)
         query_caveat(&query, "paths_shortened",
                      "Paths leave out plumbing and outer frames; pass full_paths for all of them.");
     graphs_caveat(&query);
     totals_set(&query, &all);
-    query_page(&query, "rows", all.attributed_ns ? all.rows.count : 0, row_make, &all);
+    query_page(&query, "rows", all.rows.count, row_make, &all);
     places_free(&all.places);
     array_free(&all.place);
     array_free(&all.forward);

@@ -1,8 +1,10 @@
 #include <math.h>
 
 #include "queries/findings.h"
+#include "queries/kernel_durations.sql.h"
 #include "queries/kernels.h"
 #include "queries/stalls.h"
+#include "store/profile.h"
 #include "util/number.h"
 
 #define DOMINANT_KERNEL_SHARE 0.40
@@ -30,6 +32,8 @@ static int64_t wall_share(const struct findings *findings, double kernel_ns)
     const struct summary *summary = &findings->query->summary;
     double summed = 0, compute = (double)findings->total.busy.compute_ns;
 
+    if (!findings->total.observed_ns)
+        return (int64_t)kernel_ns;
     for (size_t i = 0; findings->query->mode == PROFILE_DUTY_CYCLED && i < summary->kernels.count;
          i++)
         summed += summary->kernels.items[i].kind == ACTIVITY_KERNEL
@@ -189,10 +193,25 @@ static bool is_tuned(const char *name)
             name_matches(name, TENSOR_CORE_WORDS));
 }
 
+static double measured_time(struct query *query, int64_t kernel)
+{
+    struct sql rows;
+    double ns = 0;
+
+    sql_prepare(&rows, profile_segment(query->profile, 0), kernel_durations_sql);
+    sql_bind_int(&rows, kernel);
+    while (sql_step(&rows))
+        ns = sql_double(&rows, 0);
+    query_ok(query, sql_finish(&rows, query->error));
+    return fmin(fmax(ns, 0), 0x1p60);
+}
+
 /* A kernel's time. Without a timeline for it, its share of the samples stands in. */
 static double kernel_time(const struct findings *findings, const struct summary *ranked,
                           const struct stalls *stalls, const struct stall_group *group)
 {
+    if (!findings->total.observed_ns)
+        return measured_time(findings->query, group->parts->place.kernel);
     for (size_t i = 0; i < ranked->kernels.count; i++) {
         if (ranked->kernels.items[i].name == group->parts->place.kernel)
             return (double)ranked->kernels.items[i].total_ns;
@@ -212,17 +231,18 @@ static void stall_findings(struct findings *findings, const struct summary *rank
         const struct stall_part *leader = stall_leader(query, group);
         const struct stall_reason *reason =
             stall_reason_find(query_string(query, leader->place.reason));
-        double share = leader->samples / group->samples,
-               ns = kernel_time(findings, ranked, &stalls, group);
+        double share = leader->samples / group->samples, ns;
         struct finding *finding;
 
         if (!reason || reason->is_progress || strcmp(reason->name, "not_selected") == 0 ||
             share < DOMINANT_STALL_SHARE || is_tuned(query_string(query, leader->place.kernel)) ||
             (group->samples < MIN_STALL_SAMPLES && !stalls_are_ratios(query)) ||
-            (timed
-                 ? !is_significant(findings, wall_share(findings, ns * share), SIGNIFICANT_SHARE) ||
-                       !is_worth_tuning(findings, wall_share(findings, ns))
-                 : leader->samples < SIGNIFICANT_SHARE * stalls.samples))
+            (!timed && leader->samples < SIGNIFICANT_SHARE * stalls.samples))
+            continue;
+        ns = kernel_time(findings, ranked, &stalls, group);
+        if (timed &&
+            !(is_significant(findings, wall_share(findings, ns * share), SIGNIFICANT_SHARE) &&
+              is_worth_tuning(findings, wall_share(findings, ns))))
             continue;
         finding =
             kernel_finding(findings, "dominant_stall", ns * share, reason->remedy,
@@ -231,7 +251,7 @@ static void stall_findings(struct findings *findings, const struct summary *rank
         text_printf(&finding->summary, "%.1f%% of this kernel's %s %s. %s", 100 * share,
                     stalls_are_ratios(query) ? "warp time is" : "samples are", reason->name,
                     reason->meaning);
-        if (timed)
+        if (ns > 0)
             text_printf(&finding->summary, " The kernel runs for about %s.",
                         duration_text((int64_t)ns).text);
         else

@@ -32,10 +32,11 @@ static bool culprit_describe(struct places *places, struct text *text,
         const struct place_frame *last = &place.items[place.count - 1];
 
         fine = last->role != PLACE_STEP;
-        text_printf(text, " %s %s %s", duration_text(culprit.idle_ns).text,
+        text_printf(text, " Of the total, %s %s %s", duration_text(culprit.idle_ns).text,
                     total->cause == CAUSE_HOST_SYNC ? "is in or after"
-                    : fine                          ? "is mostly inside"
-                                                    : "has no span around it that is finer than",
+                    : fine ? total->cause == CAUSE_HOST_COMPUTE ? "is in gaps spent mostly inside"
+                                                                : "is inside"
+                           : "is not mostly inside any span finer than",
                     place_label(places, last));
         operator= place_innermost(&place, 1U << PLACE_OPERATOR | 1U << PLACE_RANGE);
         if (operator&& operator!= last)
@@ -49,7 +50,7 @@ static bool culprit_describe(struct places *places, struct text *text,
 }
 
 static void warm_up_describe(const struct findings *findings, struct text *text,
-                             const struct cause_total *total)
+                             const struct cause_total *total, const struct gap_row *longest)
 {
     const struct summary *summary = &findings->query->summary;
     int64_t ns = 0;
@@ -60,6 +61,9 @@ static void warm_up_describe(const struct findings *findings, struct text *text,
                   : 0;
     if (ns > total->idle_ns / 2)
         text_printf(text, " Most of it falls in warm-up steps, so it may not recur.");
+    else if (longest && longest->cause_ns > total->idle_ns / 2 &&
+             (total->cause == CAUSE_COMPILATION || total->cause == CAUSE_MEMORY_ALLOCATION))
+        text_printf(text, " Most of it is one gap, which may be a library starting up.");
 }
 
 static void dependency_describe(const struct query *query, struct finding *finding,
@@ -103,10 +107,15 @@ static void idle_finding(struct findings *findings, struct places *places,
     } else if (total->cause == CAUSE_DEPENDENCY_WAIT) {
         dependency_describe(findings->query, finding, gap);
     } else if (!culprit_describe(places, text, total) && total->cause == CAUSE_HOST_COMPUTE) {
-        text_printf(text, " The host may be computing or asleep there.");
-        finding->fix = cause_remedy(CAUSE_UNKNOWN);
+        bool brief = total->idle_ns / max_i64(total->gaps, 1) < 3 * SHORT_GAP_NS;
+
+        text_printf(
+            text,
+            brief ? " These gaps are short: most likely the program's own code between launches."
+                  : " The host may be computing or asleep there.");
+        finding->fix = cause_remedy(brief ? CAUSE_LAUNCH_OVERHEAD : CAUSE_UNKNOWN);
     }
-    warm_up_describe(findings, text, total);
+    warm_up_describe(findings, text, total, gap);
 }
 
 static void copy_findings(struct findings *findings, int64_t staging_ns)

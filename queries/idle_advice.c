@@ -44,7 +44,7 @@ static const struct {
     [CAUSE_HOST_COMPUTE] = {"the host was running other code",
                             "Speed that code up, move it to another thread or the GPU, or queue "
                             "GPU work before it runs."},
-    [CAUSE_UNKNOWN] = {"nothing recorded says what the host was doing",
+    [CAUSE_UNKNOWN] = {"the host did something that was not recorded",
                        "Capture the host's side: mark phases with NVTX or record_function, or use "
                        "torch.profiler with "
                        "with_stack=True."},

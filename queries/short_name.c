@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "queries/query.h"
+#include "store/summary/names.h"
 #include "util/hash.h"
 #include "util/text.h"
 
@@ -34,22 +35,6 @@ json_t *shortened(const char *text, size_t size)
     return json_sprintf("%.*s" ELLIPSIS "%s", (int)head, text, text + tail);
 }
 
-/* The length of a function's name without the parameter list that ends it. */
-static size_t without_parameters(const char *name)
-{
-    size_t length = strlen(name), at = length - (text_ends_with(name, ") const") ? 6 : 0);
-    int depth = 0;
-
-    if (!at || name[at - 1] != ')')
-        return length;
-    while (at--) {
-        depth += (name[at] == ')') - (name[at] == '(');
-        if (!depth)
-            return at && name[at - 1] != ' ' ? at : length;
-    }
-    return length;
-}
-
 static size_t filler_at(const char *at, bool starts_word)
 {
     static const char *const fillers[] = {"(anonymous namespace)::",
@@ -58,7 +43,12 @@ static size_t filler_at(const char *at, bool starts_word)
                                           "std::",
                                           "c10::",
                                           "cutlass::",
-                                          "cute::"};
+                                          "cute::",
+                                          "<unnamed>::",
+                                          "(bool)",
+                                          "(int)",
+                                          "(unsigned int)",
+                                          "(unsigned long)"};
 
     if (text_starts_with(at, "::operator()() const"))
         return strlen("::operator()() const");
@@ -71,13 +61,30 @@ static size_t filler_at(const char *at, bool starts_word)
     return 0;
 }
 
+/* A template's name starts with its return type, which ends at the last space outside brackets. */
+static size_t return_type_length(const char *name, size_t length)
+{
+    size_t found = 0;
+    int depth = 0;
+
+    if (!length || name[length - 1] != '>')
+        return text_starts_with(name, "void ") ? strlen("void ") : 0;
+    for (size_t at = 0; at < length; at++) {
+        depth +=
+            (name[at] == '<' || name[at] == '(') - (depth && (name[at] == '>' || name[at] == ')'));
+        if (!depth && name[at] == ' ' && !text_starts_with(name + at, " const"))
+            found = at + 1;
+    }
+    return found;
+}
+
 /* Writes the name without fillers, and without whatever is nested deeper than `max_depth`. */
 static void name_prune(struct text *out, const char *name, size_t length, int max_depth)
 {
     int depth = 0;
 
     text_truncate(out, 0);
-    for (size_t at = text_starts_with(name, "void ") ? 5 : 0; at < length; at++) {
+    for (size_t at = return_type_length(name, length); at < length; at++) {
         size_t filler = filler_at(name + at, !at || strchr(" <(,:", name[at - 1]));
 
         if (filler) {
@@ -99,7 +106,7 @@ json_t *short_name(const char *name, size_t size)
     if (strlen(name) <= size)
         return json_string(name);
     for (int depth = 4; depth >= 1; depth--) {
-        name_prune(&text, name, without_parameters(name), depth);
+        name_prune(&text, name, name_without_parameters(name), depth);
         if (text.size <= size)
             break;
     }
@@ -113,9 +120,9 @@ json_t *function_name(const char *name, size_t size)
     struct text text = {0};
     json_t *result;
 
-    name_prune(&text, name, without_parameters(name), 1);
+    name_prune(&text, name, name_without_parameters(name), 1);
     if (text.size > size)
-        name_prune(&text, name, without_parameters(name), 0);
+        name_prune(&text, name, name_without_parameters(name), 0);
     result = text.failed ? NULL : shortened(text_string(&text), size);
     text_free(&text);
     return result;

@@ -40,12 +40,23 @@ int64_t percentile_of(int64_t *values, size_t count, int percentile)
     return values[rank ? rank - 1 : 0];
 }
 
+/* A device's span begins at its first activity, so the first step may lack the wait for its input.
+ */
+static bool lacks_its_wait(const struct query *query, const struct step_row *step, int64_t usual_ns)
+{
+    int64_t lacking_ns = usual_ns - step_gpu_ns(step);
+
+    return query->mode != PROFILE_DUTY_CYCLED && step->source != STEPS_SERVING &&
+           lacking_ns > usual_ns / 5 && step->gpu_start_ns - step->start_ns > lacking_ns / 2;
+}
+
 /* Leading steps are warm-up while they are slower than nine in ten of the later half, by far. */
 static void warm_up_mark(const struct query *query, int64_t device, uint8_t *states,
                          int64_t *values)
 {
     const struct step_row *steps = query->summary.steps.items;
     size_t count = 0, marked = 0, half;
+    int64_t median;
     double limit;
 
     for (size_t i = 0; i < query->summary.steps.count; i++) {
@@ -55,6 +66,7 @@ static void warm_up_mark(const struct query *query, int64_t device, uint8_t *sta
     half = count / 2;
     limit = WARM_UP_RATIO *
             (double)percentile_of(values + half, count - half, count - half >= 10 ? 90 : 50);
+    median = percentile_of(values + half, count - half, 50);
     for (size_t i = 0; i < query->summary.steps.count && marked < half; i++) {
         /* A server's first batch is long because it is a prefill, unless it compiles. */
         bool serving = steps[i].source == STEPS_SERVING &&
@@ -62,6 +74,8 @@ static void warm_up_mark(const struct query *query, int64_t device, uint8_t *sta
 
         if (steps[i].device != device || states[i] != STEP_COUNTED)
             continue;
+        if (!marked && lacks_its_wait(query, &steps[i], median))
+            states[i] = STEP_PARTIAL;
         if (serving || (double)step_gpu_ns(&steps[i]) <= limit)
             break;
         states[i] = STEP_WARM_UP;

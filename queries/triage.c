@@ -107,7 +107,7 @@ static void conclusion_set(struct query *query, const struct findings *findings)
 {
     const char *summary = json_string_value(json_object_get(query->result, "summary"));
 
-    if (findings->all.count && findings->total.observed_ns)
+    if (findings->all.count && findings->all.items[0].recoverable_ns)
         query_set(
             query, query->result, "note",
             json_string(
@@ -138,7 +138,8 @@ json_t *triage(struct profile *profile, const struct scope *scope, struct error 
     findings.total = device_total(&query, 0);
     findings.step_states = states = steps_classify(&query, false);
     if (states) {
-        query_set_int(&query, query.result, "active_span_ns", findings.total.observed_ns);
+        if (findings.total.observed_ns)
+            query_set_int(&query, query.result, "active_span_ns", findings.total.observed_ns);
         steps_summarise(&query, states, "steps");
         timeline_findings(&findings);
         device_findings(&findings);

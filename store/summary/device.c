@@ -90,7 +90,7 @@ static bool observed_find(struct sweep *sweep)
     bool ok = true;
 
     if (timeline->mode == PROFILE_IMPORTED)
-        ok = array_push(&pieces, options->only_steps ? chosen : active_span(sweep));
+        ok = array_push(&pieces, active_span(sweep));
     for (size_t i = 0; ok && i < timeline->coverage.count; i++) {
         const struct coverage *coverage = &timeline->coverage.items[i];
 
@@ -168,7 +168,7 @@ static void gap_visit(struct sweep *sweep, const struct gap *gap)
         int64_t idle_ns[CAUSE_COUNT] = {0}, ns = part.end_ns - part.start_ns;
         bool brief = gap->end_ns - gap->start_ns < SHORT_GAP_NS;
 
-        gap_explain(sweep->pass, &sweep->finder, gap, part, true, idle_ns);
+        gap_explain(sweep->pass, &sweep->finder, gap, part, idle_ns);
         row->idle_after_launch_ns += idle_ns[CAUSE_DEPENDENCY_WAIT];
         row->idle_before_launch_ns += ns - idle_ns[CAUSE_DEPENDENCY_WAIT];
         row->unlaunched_idle_ns += gap->next && !gap->next->launch ? ns : 0;
@@ -181,25 +181,6 @@ static void gap_visit(struct sweep *sweep, const struct gap *gap)
     }
     if (step)
         step->row.gpu_start_ns = min_i64(step->row.gpu_start_ns, gap->start_ns);
-}
-
-/* The time before a device's first activity is no part of its span, but is part of that step. */
-static void leading_gap_visit(struct sweep *sweep, const struct activity *first)
-{
-    struct step_state *step = step_of(sweep, first);
-    struct gap gap = {0, first->start_ns, NULL, first};
-
-    if (!step || !first->launch || sweep->pass->timeline->mode != PROFILE_IMPORTED ||
-        sweep->row.start_ns != first->start_ns)
-        return;
-    gap.start_ns = sweep->pass->steps.items[step - sweep->steps].start_ns;
-    /* An activity that started long after its launch was behind work from before the trace. */
-    if (gap.start_ns >= gap.end_ns ||
-        first->start_ns - pass_span(sweep->pass, first->launch)->end_ns >= SHORT_GAP_NS)
-        return;
-    gap_explain(sweep->pass, &sweep->finder, &gap, (struct interval){gap.start_ns, gap.end_ns},
-                false, step->row.idle_ns);
-    step->row.gpu_start_ns = gap.start_ns;
 }
 
 /* Adds the part of an activity beyond *reached_ns that lies in `open`, or all of it if NULL. */
@@ -332,8 +313,6 @@ static void activities_sweep(struct sweep *sweep)
         const struct activity *activity = activity_at(sweep, i);
         bool real = activity->end_ns > activity->start_ns;
 
-        if (real && !previous)
-            leading_gap_visit(sweep, activity);
         if (real)
             gap_visit(sweep, &(struct gap){previous ? previous->end_ns : start, activity->start_ns,
                                            previous, activity});

@@ -37,8 +37,11 @@ static struct suspects suspects_of(const struct pass *pass, const struct gap_fin
     uint32_t main = pass_process(pass, who.process)->main_thread;
 
     who.thread = who.launch ? pass_span(pass, who.launch)->thread : main;
-    if (who.thread != main)
-        who.other = pass->flags[who.launch] & SPAN_IN_BACKWARD ? main : 0;
+    /* A thread that runs backward, or that launches for a main thread that never does, waits for
+     * it. */
+    if (who.thread != main &&
+        ((pass->flags[who.launch] & SPAN_IN_BACKWARD) || !pass_thread(pass, main)->launches))
+        who.other = main;
     if (!who.other && gap->previous && gap->previous->launch &&
         gap->previous->process == who.process)
         who.other = pass_span(pass, gap->previous->launch)->thread;
@@ -170,7 +173,6 @@ static uint32_t covering_span(struct pass *pass, uint32_t thread, struct interva
 struct tally {
     struct pass *pass;
     uint32_t device, launch;
-    bool record;
     int64_t ns[CAUSE_COUNT], largest_ns[CAUSE_COUNT];
     uint32_t spans[CAUSE_COUNT]; /* behind each cause's largest piece */
 };
@@ -188,11 +190,11 @@ static void tally_add(struct tally *tally, struct blame blame, int64_t ns)
 
     if (ns <= 0)
         return;
-    if (tally->record)
-        pass_add(pass, TABLE_IDLE,
-                 &(struct idle_row){tally->device, blame.cause, host_path(pass, blame.span),
-                                    stack_at(pass, blame.span, tally->launch), ns,
-                                    .gaps = !tally->ns[blame.cause]});
+
+    pass_add(pass, TABLE_IDLE,
+             &(struct idle_row){tally->device, blame.cause, host_path(pass, blame.span),
+                                stack_at(pass, blame.span, tally->launch), ns,
+                                .gaps = !tally->ns[blame.cause]});
     tally->ns[blame.cause] += ns;
     if (ns > tally->largest_ns[blame.cause]) {
         tally->largest_ns[blame.cause] = ns;
@@ -265,11 +267,10 @@ static void longest_prune(struct gap_finder *finder, size_t limit)
 }
 
 void gap_explain(struct pass *pass, struct gap_finder *finder, const struct gap *gap,
-                 struct interval part, bool record, int64_t idle_ns[CAUSE_COUNT])
+                 struct interval part, int64_t idle_ns[CAUSE_COUNT])
 {
     struct suspects who = suspects_of(pass, finder, gap);
-    struct tally tally = {
-        .pass = pass, .device = finder->device, .launch = who.launch, .record = record};
+    struct tally tally = {.pass = pass, .device = finder->device, .launch = who.launch};
     int64_t launched = part.end_ns;
     enum idle_cause main = 0;
 
@@ -282,7 +283,7 @@ void gap_explain(struct pass *pass, struct gap_finder *finder, const struct gap 
         idle_ns[cause] += tally.ns[cause];
         main = tally.ns[cause] > tally.ns[main] ? cause : main;
     }
-    if (!record || part.end_ns - part.start_ns <= finder->shortest_kept_ns)
+    if (part.end_ns - part.start_ns <= finder->shortest_kept_ns)
         return;
     pass_check(
         pass, array_push(&finder->longest,

@@ -20,7 +20,7 @@ static void launches_mark(struct pass *pass)
         if (!launch)
             continue;
         pass->flags[launch] |= SPAN_LAUNCHED;
-        process->launches = true;
+        process->launches = pass_thread(pass, pass_span(pass, launch)->thread)->launches = true;
         if (activity->kind != ACTIVITY_COPY || activity->in_graph)
             continue;
         if (to_host && (pageable || pass_span(pass, launch)->end_ns >= activity->end_ns))
@@ -87,21 +87,33 @@ static void span_inherit(struct pass *pass, uint32_t id, struct map *sequence)
     pass_check(pass, array_push(&thread->spans, id));
 }
 
+/* How strongly a span suggests that its thread drives the process. */
+static uint8_t main_thread_claim(const struct pass *pass, uint32_t id)
+{
+    const struct dictionary *dictionary = pass->timeline->dictionary;
+    const struct span *span = pass_span(pass, id);
+    uint32_t process = pass_thread(pass, span->thread)->process;
+
+    if (span->kind == SPAN_STEP || span->kind == SPAN_OVERHEAD)
+        return span->kind == SPAN_STEP ? 4 : 0;
+    if (process && span->kind != SPAN_SYSTEM &&
+        dictionary->threads.items[span->thread - 1].tid ==
+            dictionary->processes.items[process - 1].pid)
+        return 3;
+    return pass->flags[id] == SPAN_LAUNCHED ? 2 : 1;
+}
+
 static void main_threads_choose(struct pass *pass)
 {
     uint8_t *claims = calloc(pass->process_count, 1);
 
     for (uint32_t id = 1; pass_check(pass, claims) && id <= pass->timeline->spans.count; id++) {
-        const struct span *span = pass_span(pass, id);
-        uint32_t process = pass_thread(pass, span->thread)->process;
-        uint8_t claim = span->kind == SPAN_STEP            ? 3
-                        : span->kind == SPAN_OVERHEAD      ? 0
-                        : pass->flags[id] == SPAN_LAUNCHED ? 2
-                                                           : 1;
+        uint32_t thread = pass_span(pass, id)->thread, process = pass_thread(pass, thread)->process;
+        uint8_t claim = main_thread_claim(pass, id);
 
         if (claim > claims[process]) {
             claims[process] = claim;
-            pass->processes[process].main_thread = span->thread;
+            pass->processes[process].main_thread = thread;
         }
     }
     free(claims);

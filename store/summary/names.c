@@ -58,11 +58,25 @@ static const struct {
      "elementwise|pointwise|dropout|act_and_mul|gelu|silu|relu|rotary|fill|axpy"},
 };
 
+size_t name_without_parameters(const char *name)
+{
+    size_t length = strlen(name), at = length - (text_ends_with(name, ") const") ? 6 : 0);
+    int depth = 0;
+
+    if (!at || name[at - 1] != ')')
+        return length;
+    while (at--) {
+        depth += (name[at] == ')') - (name[at] == '(');
+        if (!depth)
+            return at && name[at - 1] != ' ' ? at : length;
+    }
+    return length;
+}
+
 enum kernel_family kernel_family(const char *name)
 {
     /* Parameter types say little and can mislead: only the function and its template count. */
-    const char *parameters = strstr(name, ">(");
-    char *head = parameters ? strndup(name, (size_t)(parameters - name)) : NULL;
+    char *head = strndup(name, name_without_parameters(name));
     enum kernel_family family = FAMILY_OTHER;
 
     for (size_t i = 0; i < COUNT_OF(family_rules) && family == FAMILY_OTHER; i++) {

@@ -42,6 +42,8 @@ struct span_traits {
 
 struct span_traits span_traits(enum span_kind kind, const char *name);
 
+/* The length of a function's name without the parameter list that ends it. */
+size_t name_without_parameters(const char *name);
 /* Appends the name with each counter and address in it replaced by '#'. */
 void name_fold(struct text *out, const char *name);
 

@@ -28,6 +28,7 @@ struct host_thread {
     struct ids spans, syncs; /* by start */
     size_t hint;             /* where the last search of `spans` ended */
     uint32_t process;
+    bool launches;
 };
 
 /* Causes that hold up every thread of a process, wherever their spans are. */
@@ -39,7 +40,7 @@ enum {
 };
 
 struct host_process {
-    uint32_t main_thread;         /* runs the steps, else launches first, else has the first span */
+    uint32_t main_thread; /* runs the steps; else is the first of the process, or launches first */
     bool uses_device, launches;   /* it has activities; and launch records for some */
     struct ids holds[HOLD_COUNT]; /* by start, and by end */
 };
@@ -137,9 +138,9 @@ struct gap_finder {
 
 /* Call for each gap, observed or not, before gap_explain(). */
 void gap_note_sync(struct pass *pass, struct gap_finder *finder, const struct gap *gap);
-/* Adds `part` of a gap to idle_ns by cause, and to the idle and gap rows if `record` is set. */
+/* Adds `part` of a gap to idle_ns by cause, and to the idle and gap rows. */
 void gap_explain(struct pass *pass, struct gap_finder *finder, const struct gap *gap,
-                 struct interval part, bool record, int64_t idle_ns[CAUSE_COUNT]);
+                 struct interval part, int64_t idle_ns[CAUSE_COUNT]);
 /* Adds the rows of the longest gaps, and frees the finder. */
 void gap_finish(struct pass *pass, struct gap_finder *finder);
 
