@@ -38,7 +38,8 @@ add_layer(store FOLDERS store LINKS stallscope_util PkgConfig::SQLITE PkgConfig:
 add_layer(profiler FOLDERS profiler/import profiler/collector profiler/wire
   LINKS stallscope_store PkgConfig::ZLIB PkgConfig::ZSTD PkgConfig::LZ4 PkgConfig::ELFUTILS)
 add_layer(queries FOLDERS queries LINKS stallscope_store)
-add_layer(mcp FOLDERS mcp LINKS stallscope_profiler stallscope_queries PkgConfig::MICROHTTPD)
+add_layer(mcp FOLDERS mcp TEXTS docs/sql.md
+  LINKS stallscope_profiler stallscope_queries PkgConfig::MICROHTTPD)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(stallscope ${cli_sources})

@@ -268,6 +268,13 @@ static void field_append(struct text *page, const char *key, const json_t *value
         list_append(page, value, indent + 2);
 }
 
+/* Caveats come last, and a count of rows says nothing if all of them are shown. */
+static bool field_is_hidden(const json_t *result, const char *key)
+{
+    return strcmp(key, "caveats") == 0 ||
+           (strcmp(key, "rows_total") == 0 && !json_object_get(result, "left_out"));
+}
+
 static void object_append(struct text *page, const json_t *object, size_t indent)
 {
     size_t label_room = 0;
@@ -278,7 +285,7 @@ static void object_append(struct text *page, const json_t *object, size_t indent
         if (value_is_flat(value) && label_width(key) > label_room)
             label_room = label_width(key);
     json_object_foreach ((json_t *)object, key, value)
-        if (indent > 0 || strcmp(key, "caveats") != 0)
+        if (indent > 0 || !field_is_hidden(object, key))
             field_append(page, key, value, indent, label_room);
 }
 

@@ -38,11 +38,11 @@ static const char *text_at(const json_t *array, size_t index)
     return text ? text : "";
 }
 
-static double type_bytes(const char *type)
+double type_bytes(const char *type)
 {
     if (name_matches(type, "complex"))
         return 0;
-    if (name_matches(type, "Float8|char$|^bool$"))
+    if (name_matches(type, "Float8|char$|^bool$|^byte$"))
         return 1;
     if (name_matches(type, "Half$|BFloat16$|^short"))
         return 2;

@@ -21,6 +21,8 @@ struct operator_work {
     const char *type; /* of the main input; lasts as long as the attributes */
 };
 
+/* The size of an element of a type as PyTorch names it; 0 if unknown. */
+double type_bytes(const char *type);
 struct operator_work operator_work(const char *name, const json_t *attributes);
 
 /* From the vendors' data sheets, without sparsity. Zero stands for unknown. */

@@ -1,11 +1,25 @@
 /* Resources: the reference texts that an agent reads on demand. */
 #include "mcp/json.h"
 #include "mcp/method.h"
+#include "queries/stall_reasons.h"
 #include "util/array.h"
 
+#include "docs/sql.md.h"
 #include "mcp/methods/definitions.md.h"
 
 #define MARKDOWN "text/markdown"
+
+static void stall_reasons_write(struct text *text)
+{
+    text_printf(text, "# Stall reasons\n");
+    for (const struct stall_reason *each = stall_reasons; each->name; each++) {
+        if (each == stall_reasons || strcmp(each->vendor, each[-1].vendor) != 0)
+            text_printf(text, "\n## %s\n\nThe vendor's reference: %s\n\n", each->vendor,
+                        each->docs);
+        text_printf(text, "- `%s`: %s %s\n", each->name, each->meaning,
+                    each->remedy ? each->remedy : "");
+    }
+}
 
 static const struct resource {
     const char *uri, *name, *title, *description;
@@ -15,6 +29,10 @@ static const struct resource {
     {"stallscope://definitions", "definitions", "Definitions",
      "What busy, idle, each verdict and each idle cause mean, and how they are computed.",
      definitions_md, NULL},
+    {"stallscope://sql", "sql", "SQL schema", "The views that query_sql reads, with examples.",
+     sql_md, NULL},
+    {"stallscope://stall-reasons", "stall-reasons", "Stall reasons",
+     "What each stall reason means, and its usual remedy.", NULL, stall_reasons_write},
 };
 
 json_t *method_list_resources(struct request *request)

@@ -11,6 +11,12 @@
     TOOL(top_kernels) \
     TOOL(top_stalls) \
     TOOL(kernel_attribution) \
+    TOOL(memory_transfers) \
+    TOOL(communication) \
+    TOOL(timeline) \
+    TOOL(compare_profiles) \
+    TOOL(query_sql) \
+    TOOL(verify_answer) \
     /* one TOOL(name) a line, above this one */
 /* clang-format on */
 

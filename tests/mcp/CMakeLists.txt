@@ -1,0 +1,10 @@
+# These need Node 22 and `npm ci` in this folder; ./dev test sees to both.
+find_program(STALLSCOPE_NODE node)
+file(GLOB scripts CONFIGURE_DEPENDS *_test.js)
+foreach(script ${scripts})
+  get_filename_component(name ${script} NAME_WE)
+  add_project_test(mcp_${name} ${STALLSCOPE_NODE} ${script})
+  if(NOT STALLSCOPE_NODE OR NOT EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/node_modules)
+    set_tests_properties(mcp_${name} PROPERTIES DISABLED ON)
+  endif()
+endforeach()
