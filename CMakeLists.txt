@@ -3,6 +3,7 @@ project(stallscope VERSION 0.1.0 LANGUAGES C ASM)
 
 option(STALLSCOPE_TESTS "Build the tests" OFF)
 option(STALLSCOPE_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+option(STALLSCOPE_FUZZ "Build the libFuzzer targets instead of the tests: see tests/fuzz/run.py" OFF)
 option(STALLSCOPE_WERROR "Treat compiler warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -48,7 +49,9 @@ target_link_libraries(stallscope PRIVATE stallscope_mcp)
 add_subdirectory(demo)
 add_subdirectory(profiler/cuda)
 
-if(STALLSCOPE_TESTS)
+if(STALLSCOPE_FUZZ)
+  add_subdirectory(tests/fuzz)
+elseif(STALLSCOPE_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()

@@ -41,7 +41,7 @@ static const char *keep_repaired(struct writer *writer, const char *value)
 {
     struct text repaired = {0};
 
-    utf8_append_repaired(&repaired, value, value ? strlen(value) : 0);
+    utf8_append_repaired(&repaired, value ? value : "", value ? strlen(value) : 0);
     value = keep_option(writer, text_string(&repaired), "");
     text_free(&repaired);
     return value;

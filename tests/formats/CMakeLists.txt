@@ -1,0 +1,5 @@
+file(GLOB scripts CONFIGURE_DEPENDS *_test.py)
+foreach(script ${scripts})
+  get_filename_component(name ${script} NAME_WE)
+  add_project_test(formats_${name} ${Python3_EXECUTABLE} ${script})
+endforeach()
