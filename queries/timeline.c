@@ -252,8 +252,6 @@ static void events_report(struct listing *listing)
 
     query_set_int(query, query->result, "start_ns", max_i64(range.start_ns, 0));
     query_set_int(query, query->result, "end_ns", range.end_ns);
-    for (size_t i = 0; !total.activities && i < query->summary.devices.count; i++)
-        total.observed_ns += query->summary.devices.items[i].observed_ns;
     query_set_int(query, query->result, "observed_ns", total.observed_ns);
     query_set_int(query, query->result, "busy_ns", busy_total(&total.busy));
     events_load(listing, earliest_ns, range);
