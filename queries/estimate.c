@@ -13,9 +13,6 @@
 #include "util/number.h"
 
 #define TAIL 0.025
-/* The unseen window's weight. 1 is the proven bound; tests/unit/estimate_test.c shows that this
- * still covers 95%, because a run rarely misleads on both sides. */
-#define UNSEEN_WINDOWS 0.8
 
 void windows_weigh(struct window_sample *windows, size_t count, struct interval run)
 {
@@ -71,7 +68,7 @@ static double beta_lower_quantile(double a, double b)
 {
     double low = 0, high = 1;
 
-    for (int i = 0; i < 20; i++) {
+    for (int i = 0; i < 16; i++) {
         double middle = (low + high) / 2;
 
         *(beta_cdf(middle, a, b) < TAIL ? &low : &high) = middle;
@@ -82,7 +79,7 @@ static double beta_lower_quantile(double a, double b)
 /* The lower bound on the mean of values from 0 to `top`, from their mean and mean square. */
 static double lower_bound(double mean, double square, double top, double windows)
 {
-    double total = windows + UNSEEN_WINDOWS, variance, size;
+    double total = windows + 1, variance, size;
 
     if (!(mean > 1e-9 && top > 0))
         return 0;
@@ -110,7 +107,7 @@ struct estimate windows_estimate(const struct window_sample *windows, size_t cou
         most = fmax(most, window->share);
     }
     if (!(weight > 0))
-        return (struct estimate){0, 0, 1};
+        return (struct estimate){0, 0, 1, 0, 1};
     mean /= weight;
     square /= weight;
     effective = weight * weight / weight_squares;
@@ -119,5 +116,5 @@ struct estimate windows_estimate(const struct window_sample *windows, size_t cou
     /* Observed time holds no doubt. One window alone has no neighbour to say what it stands for. */
     unseen = count > 1 ? fmax(1 - observed / weight, 0) : 1;
     return (struct estimate){mean, mean - unseen * fmax(mean - low, 0),
-                             mean + unseen * fmax(high - mean, 0)};
+                             mean + unseen * fmax(high - mean, 0), least, most};
 }

@@ -16,6 +16,7 @@ struct window_sample {
 /* Shares from 0 to 1, with a 95% interval. */
 struct estimate {
     double value, low, high;
+    double least, most; /* in any one window */
 };
 
 /* Gives each window, in order of time, the stretch of `run` that is nearer to it than to another.

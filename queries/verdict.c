@@ -282,10 +282,11 @@ static void estimate_set(struct query *query, json_t *object, const struct judge
     const struct estimate *busy = &judgement->busy;
 
     if (is_sampled(query) && judgement->windows)
-        query_pack(query, object, "{s{sf sf sf sI}}", "whole_run_estimate", "busy_pct",
+        query_pack(query, object, "{s{sf sf sf sI s[ff]}}", "whole_run_estimate", "busy_pct",
                    rounded(100 * busy->value, 1), "low_95_pct", floor(1000 * busy->low) / 10,
                    "high_95_pct", fmin(ceil(1000 * busy->high) / 10, 100), "windows",
-                   (json_int_t)judgement->windows);
+                   (json_int_t)judgement->windows, "window_range_pct",
+                   rounded(100 * busy->least, 1), rounded(100 * busy->most, 1));
 }
 
 static void recording_report(struct query *query, const struct judgement *judgement)

@@ -17,3 +17,4 @@ void unit_expect_ok(int result, const struct error *error, const char *file, int
 /* cmocka set-up and tear-down: *state is the path of an empty folder, removed afterwards. */
 int scratch_setup(void **state);
 int scratch_teardown(void **state);
+#define scratch_test(test) cmocka_unit_test_setup_teardown(test, scratch_setup, scratch_teardown)
