@@ -23,6 +23,7 @@ struct input {
     size_t head_size;
     const char *next; /* decoded, and not yet consumed */
     size_t available;
+    char line_end; /* 0 until a line is read */
     bool tried_thread, line_ended, cut_reported;
 };
 
@@ -218,6 +219,8 @@ ssize_t input_read(struct input *input, void *buffer, size_t size, struct error 
 int input_read_line(struct input *input, struct text *line, struct error *error)
 {
     text_truncate(line, 0);
+    if (!input->line_end)
+        input->line_end = input_line_end(input->head);
     if (!input->offset && text_starts_with(input->head, "\xef\xbb\xbf"))
         consume(input, 3);
     for (const char *end = NULL; !end;) {
@@ -225,7 +228,7 @@ int input_read_line(struct input *input, struct text *line, struct error *error)
             return -1;
         if (!input->available && !line->size)
             return 0;
-        end = memchr(input->next, '\n', input->available);
+        end = memchr(input->next, input->line_end, input->available);
         input->line_ended = end != NULL;
         if (!input->available)
             break;

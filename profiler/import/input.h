@@ -42,6 +42,11 @@ ssize_t input_read(struct input *input, void *buffer, size_t size, struct error 
  * 1 for a line, 0 at the end, -1 on failure. See input_line_ended().
  */
 int input_read_line(struct input *input, struct text *line, struct error *error);
+/* What ends lines in a text that begins with `head`: a lone CR if it has no LF at all. */
+static inline char input_line_end(const char *head)
+{
+    return !strchr(head, '\n') && strchr(head, '\r') ? '\r' : '\n';
+}
 /* Whether the last line read had its line feed. One without may have been cut. */
 bool input_line_ended(const struct input *input);
 /* Appends the rest of the content, and refuses more than `limit` bytes. */

@@ -46,6 +46,17 @@ static bool holds_a_number(const struct csv *csv, int column)
            NUMERAL_INVALID;
 }
 
+/* Every zone has a source file, so a row without one is not Tracy's, or has slipped a cell. */
+static void check_source(struct csv *csv, int excess)
+{
+    int file = column_after(csv, "src_file", "name", excess);
+
+    if (file != CSV_ABSENT && !*csv_text(csv, file))
+        csv_fail(csv, "a zone has no src_file; is this a row of totals?");
+    else if (excess && holds_a_number(csv, file))
+        csv_fail(csv, "too many cells; a number that holds '%c' needs quotes", csv_separator(csv));
+}
+
 /* -g */
 static void read_gpu_zone(struct export *export, struct csv *csv)
 {
@@ -62,9 +73,8 @@ static void read_gpu_zone(struct export *export, struct csv *csv)
         .kind = ACTIVITY_RENDER_STAGE,
     };
 
-    if (excess && holds_a_number(csv, column_after(csv, "src_file", "name", excess))) {
-        csv_fail(csv, "too many cells; a number that holds '%c' needs quotes", csv_separator(csv));
-    } else if (names_a_frame(name)) {
+    check_source(csv, excess);
+    if (names_a_frame(name)) {
         export->frames++;
         roster_name_thread(&export->roster, PID, FRAME_THREAD, "GPU frames");
         roster_add_span(&export->roster,
@@ -94,15 +104,19 @@ static void read_cpu_zone(struct export *export, struct csv *csv)
         excess++;
 
     int duration = column_after(csv, "exec_time_ns", "name", excess);
+    int value = column_after(csv, "value", "name", excess);
     int64_t start_ns = csv_integer(csv, column_after(csv, "ns_since_start", "name", excess));
     struct counter_sample plot = {.time_ns = start_ns};
 
-    if (!*csv_text(csv, duration) &&
-        csv_double(csv, column_after(csv, "value", "name", excess), &plot.value)) {
+    if (!*csv_text(csv, duration) && *csv_text(csv, value)) {
         plot.name = writer_cstring(export->writer, name_in(csv, "name", excess));
-        roster_add_counter(&export->roster, &plot);
+        if (csv_double(csv, value, &plot.value))
+            roster_add_counter(&export->roster, &plot);
+        else
+            roster_report_skipped(&export->roster, 1, "plot values that are not numbers");
         return;
     }
+    check_source(csv, excess);
 
     int64_t tid = csv_integer_or(csv, column_after(csv, "thread", "name", excess), 0);
     struct span zone = {.start_ns = start_ns,

@@ -121,6 +121,9 @@ static bool steps_take(struct pass *pass, const struct process_spans *own, enum 
                       map_put(&last, span->thread, pass->steps.count));
     }
     map_free(&last);
+    /* Without launch records, work belongs to the frame in which it ran. */
+    if (source == STEPS_FRAMES && !own->launches.count)
+        return pass->steps.count > before;
     if (!launches)
         pass->steps.count = before;
     return launches;

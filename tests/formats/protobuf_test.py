@@ -105,6 +105,8 @@ class PerfettoTest(FormatTest):
             [116_000, 7_670_000_000, 7_690_000_000, 8_790_000_000])
         self.assertEqual(round(device["busy_pct_of_active"], 1), 99.7)
         self.assertEqual(round(device["busy_pct_of_trace"], 1), 87.3)
+        frames = self.tool("step_breakdown", result["profile"])
+        self.assertEqual(frames["steps_counted"] + frames["steps_warm_up"], render_trace.FRAMES)
 
 
 class XplaneTest(FormatTest):

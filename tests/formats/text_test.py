@@ -30,6 +30,7 @@ class CsvTest(FormatTest):
             + ";;;\n",
             kernel_trace("1,000,000", "1,234,500", delimiter="\t"),
             kernel_trace(" 1 000 000 ", "1.2345E+06") + spreadsheet([HEADER]),
+            kernel_trace(lineterminator="\r"),
             kernel_trace().replace("Kernel_Name", " kernel_name "),
         ]:
             with self.subTest(text):
@@ -76,6 +77,9 @@ class NcuTest(FormatTest):
                     ("Policy", None, "PolicySpread"), ("Rule CPIStall", None, samples.NCU_RULE)]])
             self.assertEqual(self.shares(), (None, {"barrier": 75.5, "unlisted": 24.5}))
 
+    def test_header_alone(self):
+        self.refuse(samples.ncu_raw().splitlines()[0], "no launches")
+
     def test_ambiguous_number(self):
         text = samples.NCU_DETAILS.replace("279,484", "279.484").replace("1,141.31", "141")
         self.refuse(text, 'line 4: "279.484" is ambiguous')
@@ -115,7 +119,8 @@ class StallsTest(FormatTest):
     def test_iaprof(self):
         for version, text in samples.IAPROF.items():
             with self.subTest(version):
-                self.load(text, "iaprof")
+                self.load(text.replace("\n", {"a": "\n", "b": " \r\n", "c": "\r"}[version]),
+                          "iaprof")
                 self.check_samples("launch" if version == "c" else "ioctl", version == "a")
                 self.assert_rows("SELECT value FROM counters WHERE name = 'sm_clock'",
                                  *[(1600,)] * (version != "a"))
@@ -155,7 +160,8 @@ class TracyTest(FormatTest):
                          ("update(a, b)", 25))
         self.assertEqual(self.caveats(), {"frame_containers": 1, "invalid_times": 1})
 
-    def test_unquoted_thousands_are_not_taken_for_a_name(self):
+    def test_rows_that_are_not_zones(self):
+        self.refuse(samples.TRACY["gpu.csv"] + "Total,,3500,1500\n", "line 6: .*no src_file")
         self.refuse(samples.TRACY["gpu.csv"].replace("1500", "1,500"), "line 4: too many cells")
 
 

@@ -188,8 +188,8 @@ static bool detect(const char *head, size_t size)
 
     if (strlen(head) != size)
         return false;
-    for (head += strspn(head, "\xef\xbb\xbf"); head < end; head += strcspn(head, "\n") + 1) {
-        size_t length = strcspn(head, "\n");
+    for (head += strspn(head, "\xef\xbb\xbf"); head < end; head += strcspn(head, "\r\n") + 1) {
+        size_t length = strcspn(head, "\r\n");
 
         if (head[0] == '#' || strspn(head, " \t\r") >= length)
             continue;

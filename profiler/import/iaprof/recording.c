@@ -306,6 +306,8 @@ static int read_recording(struct input *input, struct writer *writer, struct err
     int status;
 
     for (uint64_t number = 1; (status = input_read_line(input, &line, error)) > 0; number++) {
+        while (line.size && line.bytes[line.size - 1] == ' ')
+            text_truncate(&line, line.size - 1);
         if (line.size)
             read_line(&recording, line.bytes);
         if (!input_line_ended(input))
@@ -331,7 +333,7 @@ static bool detect(const char *head, size_t size)
     static const char *const starts[] = {"string\t", "interval_start\t", "interval\t"};
     const char *line = head + strspn(head, "\xef\xbb\xbf");
 
-    for (int count = 0; line && count < 64 && line < head + size; count++) {
+    for (int count = 0; line && count < 128 && line < head + size; count++) {
         for (size_t i = 0; i < COUNT_OF(starts); i++) {
             const char *id = text_starts_with(line, starts[i]) ? line + strlen(starts[i]) : "";
             size_t digits = strspn(id, "0123456789");
@@ -339,7 +341,7 @@ static bool detect(const char *head, size_t size)
             if (digits && id[digits] == '\t')
                 return true;
         }
-        line = strchr(line, '\n');
+        line = strpbrk(line, "\r\n");
         line = line ? line + 1 : NULL;
     }
     return false;

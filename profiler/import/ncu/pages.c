@@ -333,6 +333,9 @@ static int read_page(struct input *input, struct writer *writer, struct error *e
 
     int result = csv_finish(csv, writer, error);
 
+    if (!result && !report->launches.count)
+        result = error_set(error, ERROR_INVALID,
+                           "this Nsight Compute page has a header but no launches");
     if (!result && !(result = parse_values(report, separator, error))) {
         array_sort(&report->metrics, compare_by_launch);
         write_metrics(report);

@@ -159,6 +159,7 @@ bool csv_detect(const char *head, size_t size, const struct csv_layout *layout)
 {
     const char *end = head + size;
     struct row row = {0};
+    char line_end = input_line_end(head);
     bool found = false;
 
     if (!strcasestr(head, layout->columns[0]))
@@ -166,7 +167,7 @@ bool csv_detect(const char *head, size_t size, const struct csv_layout *layout)
     if (text_starts_with(head, BOM))
         head += strlen(BOM);
     while (head < end && !found) {
-        const char *feed = memchr(head, '\n', (size_t)(end - head));
+        const char *feed = memchr(head, line_end, (size_t)(end - head));
         size_t length = (size_t)((feed ? feed : end) - head);
 
         /* A header may be longer than the head: leave out the cell that is cut. */
