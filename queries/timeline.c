@@ -270,6 +270,9 @@ static void events_report(struct listing *listing)
     repeats_drop(listing);
     if (!listing->events.count && listing->side != TIMELINE_HOST && !total.observed_ns)
         query_require_activity(query);
+    else if (!listing->events.count)
+        query_printf(query, query->result, "missing",
+                     "No event in this range passes the filters. show=both adds host spans.");
     query_page(query, "events", listing->events.count, row_make, listing);
 }
 

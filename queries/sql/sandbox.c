@@ -78,13 +78,36 @@ static void kernel_id_call(sqlite3_context *context, int count, sqlite3_value **
         sqlite3_result_text(context, kernel_id(name).text, -1, SQLITE_TRANSIENT);
 }
 
+/* The views' look-up of a string by its id: several times faster than a join. */
+static void text_of_call(sqlite3_context *context, int count, sqlite3_value **values)
+{
+    const struct intern *strings = &profile_dictionary(sqlite3_user_data(context))->strings;
+    uint32_t id = (uint32_t)sqlite3_value_int64(values[0]);
+
+    (void)count;
+    if (intern_size(strings, id))
+        sqlite3_result_text(context, intern_bytes(strings, id), (int)intern_size(strings, id),
+                            SQLITE_STATIC);
+}
+
+static int functions_create(sqlite3 *db, struct profile *profile, struct error *error)
+{
+    int flags = SQLITE_UTF8 | SQLITE_DETERMINISTIC;
+
+    if (sqlite3_create_function(db, "kernel_id", 1, flags, NULL, kernel_id_call, NULL, NULL) ||
+        sqlite3_create_function(db, "text_of", 1, flags, profile, text_of_call, NULL, NULL))
+        return error_no_memory(error);
+    return 0;
+}
+
 static int views_list(struct sandbox *sandbox, struct error *error)
 {
     struct sql rows;
 
     sql_prepare(&rows, sandbox->db,
                 "SELECT v.name, v.name || '(' || (SELECT group_concat(name, ', ')"
-                " FROM pragma_table_info(v.name)) || ')' FROM sqlite_temp_schema v");
+                " FROM pragma_table_info(v.name)) || ')' FROM sqlite_temp_schema v"
+                " WHERE type = 'view'");
     while (sql_step(&rows))
         if (!intern_add(&sandbox->views, sql_text(&rows, 0), strlen(sql_text(&rows, 0))) ||
             !intern_add(&sandbox->columns, sql_text(&rows, 1), strlen(sql_text(&rows, 1))))
@@ -99,14 +122,12 @@ int sandbox_open(struct sandbox *sandbox, struct profile *profile, int64_t time_
 
     /* Sorts stay in memory, where they are counted. The first use of json_each would look like a
      * write to the authorizer. */
-    if (!db || sql_execute(db, "PRAGMA temp_store = MEMORY", error) < 0 ||
+    if (!db || functions_create(db, profile, error) < 0 ||
+        sql_execute(db, "PRAGMA temp_store = MEMORY", error) < 0 ||
         sql_execute(db, views_sql, error) < 0 || views_list(sandbox, error) < 0 ||
         sql_execute(db, "SELECT 1 FROM json_each(0), json_tree(0); PRAGMA query_only = ON", error) <
             0)
         return -1;
-    if (sqlite3_create_function(db, "kernel_id", 1, SQLITE_UTF8 | SQLITE_DETERMINISTIC, NULL,
-                                kernel_id_call, NULL, NULL) != SQLITE_OK)
-        return error_no_memory(error);
     /* The limits are checked between instructions, so no one instruction may do much. */
     sqlite3_limit(db, SQLITE_LIMIT_LENGTH, SANDBOX_LONGEST_TEXT);
     sqlite3_limit(db, SQLITE_LIMIT_SQL_LENGTH, 20000);
@@ -146,8 +167,8 @@ int sandbox_explain(struct sandbox *sandbox, const char *text, struct error *err
         text_printf(&views, "%s%s", id > 1 ? ", " : "",
                     intern_bytes(named ? &sandbox->columns : &sandbox->views, id));
     }
-    error_record(error, ERROR_INVALID, "%.300s. Strings take 'single quotes'. The views are %s",
-                 problem, text_string(&views));
+    error_record(error, ERROR_INVALID, "%.300s.%s The views are %s", problem,
+                 strchr(text, '"') ? " Strings take 'single quotes'." : "", text_string(&views));
     text_free(&views);
     return -1;
 }

@@ -135,7 +135,8 @@ json_t *verify_answer(const char *answer, const json_t *evidence, const struct s
                      text_string(&unknown));
     query_caveat(query, "numbers_only",
                  "Supported means that the evidence holds this value, not that it means what the "
-                 "draft says: read `field`. Sums, differences and ratios that you worked out show "
+                 "draft says: read `field`, above all for a small count. Sums, differences and "
+                 "ratios that you worked out show "
                  "as not_found. Causes, advice, signs, numbers in words and bare numbers in code "
                  "are not checked.");
     query_page(query, "numbers", check.claims.count, row_make, &check);
