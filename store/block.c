@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "util/hash.h"
 #include "util/number.h"
 
 #define NUMBER_BYTES 10
@@ -9,6 +10,7 @@
 static size_t pack(const struct layout *layout, const char *records, size_t count, uint8_t *bytes)
 {
     uint8_t *at = bytes;
+    uint64_t checksum;
 
     for (size_t f = 0; f < layout->field_count; f++) {
         const struct field field = layout->fields[f];
@@ -25,14 +27,23 @@ static size_t pack(const struct layout *layout, const char *records, size_t coun
             before = value;
         }
     }
-    return (size_t)(at - bytes);
+    checksum = hash_bytes(bytes, (size_t)(at - bytes));
+    memcpy(at, &checksum, sizeof(checksum));
+    return (size_t)(at - bytes) + sizeof(checksum);
 }
 
 static bool unpack(const struct layout *layout, const uint8_t *bytes, size_t size, char *records,
                    size_t count)
 {
     size_t at = 0;
+    uint64_t checksum;
 
+    if (size < sizeof(checksum))
+        return false;
+    size -= sizeof(checksum);
+    memcpy(&checksum, bytes + size, sizeof(checksum));
+    if (checksum != hash_bytes(bytes, size))
+        return false;
     memset(records, 0, count * layout->record_size);
     for (size_t f = 0; f < layout->field_count; f++) {
         const struct field field = layout->fields[f];
@@ -78,7 +89,7 @@ static int save_kind(sqlite3 *db, int64_t window, enum block_kind kind, const vo
                      size_t total, struct error *error)
 {
     const struct layout *layout = block_layout(kind);
-    uint8_t *bytes = malloc(layout->field_count * BLOCK_RECORDS * NUMBER_BYTES);
+    uint8_t *bytes = malloc(layout->field_count * BLOCK_RECORDS * NUMBER_BYTES + sizeof(uint64_t));
     struct sql insert;
 
     if (!bytes)

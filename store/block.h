@@ -4,6 +4,7 @@
  * A row each would cost more time than parsing the trace does, so they are packed BLOCK_RECORDS at
  * a time, in the join's order. A block holds one field after another, in the order of the layout.
  * Each value is its difference from the record before, modulo 2^64, as a zigzag LEB128 number.
+ * Last comes hash_bytes() of all that, as SQLite would not notice a flipped bit.
  */
 #pragma once
 
