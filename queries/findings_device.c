@@ -104,7 +104,7 @@ static void matrix_findings(struct findings *findings)
     if (is_worth_tuning(findings, wall_share(findings, fp32.ns * 15 / 16)))
         text_printf(
             &kernel_finding(findings, "fp32_without_tensor_cores", fp32.ns * 15 / 16,
-                            "Use bf16 (torch.autocast), or allow TF32 with "
+                            "Use bf16 or fp16 (torch.autocast), or allow TF32 with "
                             "torch.set_float32_matmul_precision(\"high\").",
                             "kernel_attribution group_by=operator", fp32.kernel)
                  ->summary,

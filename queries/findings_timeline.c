@@ -151,7 +151,8 @@ static void copy_findings(struct findings *findings, int64_t staging_ns)
                     duration_text(staging_ns).text);
     if (is_significant(findings, sums[0].exposed_ns, SIGNIFICANT_SHARE))
         text_printf(&finding_add(findings, "exposed_copy", sums[0].exposed_ns,
-                                 "Overlap copies with compute on a separate stream, copy less, or "
+                                 "Overlap copies with compute, from pinned memory on a separate "
+                                 "stream, copy less, or "
                                  "keep the data where it is used.",
                                  "memory_transfers")
                          ->summary,

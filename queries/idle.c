@@ -153,7 +153,8 @@ static void causes_set(struct query *query, struct listing *listing,
              k++) {
             json_t *culprit;
 
-            if (!culprits[k].row->path)
+            /* Leave room for the gaps. */
+            if (!culprits[k].row->path || query_size(query) > QUERY_RESULT_BYTES / 2)
                 continue;
             largest = largest ? largest : query_child(query, row, "largest", json_array());
             culprit = query_child(query, largest, NULL, json_object());

@@ -1,19 +1,17 @@
 /* Turns a scope into summary rows: stored ones for whole windows, computed ones for the rest. */
 #include "queries/query.h"
 
+#include "queries/load.h"
 #include "store/profile.h"
 #include "util/clock.h"
 #include "util/number.h"
 #include "util/text.h"
 
-#define STEP_PARTS (SUMMARY_PART(STEPS) | SUMMARY_PART(STEP_KERNELS))
 /* A sync shortly before a range may own the idle time at its start. */
 #define CONTEXT_NS MILLISECOND
-/* A continuous recording up to this size is read whole to find steps that cross its windows. */
-#define MAX_RECORDS_FOR_STEPS 1500000
 
-static bool stored_load(struct query *query, struct summary *into, unsigned parts, int64_t first,
-                        int64_t last)
+bool stored_load(struct query *query, struct summary *into, unsigned parts, int64_t first,
+                 int64_t last)
 {
     for (size_t i = 0; i < profile_segment_count(query->profile) && !query->failed; i++)
         query_ok(query, summary_load(into, profile_segment(query->profile, i), parts, first, last,
@@ -21,8 +19,8 @@ static bool stored_load(struct query *query, struct summary *into, unsigned part
     return !query->failed;
 }
 
-static void detail_load(struct query *query, struct summary *into, struct interval range,
-                        const struct summary_options *options)
+void detail_load(struct query *query, struct summary *into, struct interval range,
+                 const struct summary_options *options)
 {
     struct timeline timeline = {0};
 
@@ -60,119 +58,6 @@ static bool devices_choose(struct query *query)
                                   text_string(&known), count > 16 ? ", ..." : ""));
     text_free(&known);
     return any;
-}
-
-static int step_compare(const void *left, const void *right)
-{
-    const struct step_row *a = left, *b = right;
-
-    if (a->start_ns != b->start_ns)
-        return COMPARE(a->start_ns, b->start_ns);
-    return a->process != b->process ? COMPARE(a->process, b->process)
-                                    : COMPARE(a->device, b->device);
-}
-
-/* The numbers in the steps' names stand if they rise. Otherwise each process counts from 0. */
-static void steps_number(struct query *query, struct summary *summary)
-{
-    size_t processes = query->dictionary->processes.count + 1;
-    const struct step_row **latest = calloc(processes, sizeof(const struct step_row *));
-    bool named = true;
-
-    if (!query_allocated(query, latest))
-        return;
-    array_sort(&summary->steps, step_compare);
-    for (int counting = 0; counting <= !named; counting++) {
-        memset(latest, 0, processes * sizeof(const struct step_row *));
-        for (size_t i = 0; i < summary->steps.count; i++) {
-            struct step_row *step = &summary->steps.items[i];
-            const struct step_row **before = &latest[(size_t)step->process % processes];
-            int64_t least =
-                !*before ? 0 : (*before)->number + ((*before)->start_ns != step->start_ns);
-
-            if (counting)
-                step->number = least;
-            named &= counting || step->number >= least;
-            *before = step;
-        }
-    }
-    free(latest);
-}
-
-static void steps_load(struct query *query, struct summary *into, unsigned parts)
-{
-    const struct profile_info *info = profile_info(query->profile);
-    const struct interval all = {INT64_MIN, INT64_MAX};
-    struct summary_options options = SUMMARY_WHOLE;
-    bool crossing = query->mode == PROFILE_CONTINUOUS && info->windows.count > 1;
-    size_t records = 0;
-
-    options.step_name = query->scope.step_name;
-    for (size_t i = 0; i < info->windows.count; i++)
-        records += info->windows.items[i].activity_count + info->windows.items[i].span_count;
-    if (crossing && records <= MAX_RECORDS_FOR_STEPS) {
-        options.all_windows = true;
-        detail_load(query, into, all, &options);
-    } else if (options.step_name) {
-        for (size_t i = 0; i < info->windows.count && !query->failed; i++) {
-            options.window = info->windows.items[i].id;
-            detail_load(query, into, all, &options);
-        }
-    } else {
-        stored_load(query, into, SUMMARY_PART(STEPS) | (parts & STEP_PARTS), 0, INT64_MAX);
-    }
-    if (crossing && !options.all_windows)
-        query_caveat(query, "steps_within_windows",
-                     "This recording is long, so only steps that lie inside one of its windows "
-                     "count as whole. That favours short steps.");
-    steps_number(query, into);
-}
-
-static void step_refuse(struct query *query, const struct summary *all)
-{
-    int64_t first = INT64_MAX, last = 0;
-
-    for (size_t i = 0; i < all->steps.count; i++) {
-        first = min_i64(first, all->steps.items[i].number);
-        last = max_i64(last, all->steps.items[i].number);
-    }
-    query_ok(query,
-             all->steps.count
-                 ? error_set(query->error, ERROR_INVALID,
-                             "step %lld launched no GPU work here; steps run from %lld to %lld",
-                             (long long)query->scope.step, (long long)first, (long long)last)
-                 : error_set(query->error, ERROR_INVALID,
-                             "this profile has no steps; choose a time with start_ms and end_ms"));
-}
-
-/* Takes the steps in scope. A range cuts those that it does not hold. */
-static void steps_choose(struct query *query, unsigned parts)
-{
-    const struct scope *scope = &query->scope;
-    struct summary all = {0};
-
-    steps_load(query, &all, parts);
-    for (size_t i = 0; i < all.steps.count; i++) {
-        struct step_row step = all.steps.items[i];
-
-        if (!query_has_device(query, step.device) ||
-            (scope->step != SCOPE_ANY && step.number != scope->step) ||
-            step.gpu_start_ns >= scope->end_ns || step.gpu_end_ns < scope->start_ns)
-            continue;
-        step.whole &= step.gpu_start_ns >= scope->start_ns && step.gpu_end_ns <= scope->end_ns;
-        query_allocated(query, summary_merge(&query->summary, TABLE_STEPS, &step));
-    }
-    for (size_t i = 0; (parts & SUMMARY_PART(STEP_KERNELS)) && i < all.step_kernels.count; i++) {
-        const struct step_kernel_row *row = &all.step_kernels.items[i];
-        struct step_row key = {
-            .start_ns = row->step_start_ns, .process = row->process, .device = row->device};
-
-        if (summary_find(&query->summary, TABLE_STEPS, &key))
-            query_allocated(query, summary_merge(&query->summary, TABLE_STEP_KERNELS, row));
-    }
-    if (scope->step != SCOPE_ANY && !query->summary.steps.count && !query->failed)
-        step_refuse(query, &all);
-    summary_free(&all);
 }
 
 /* An import's active spans, by device id - 1, for the caller to free. */
@@ -296,6 +181,25 @@ bool query_has_kernel(struct query *query, int64_t name)
     return query->kernels[name] == 2;
 }
 
+/* Analyses add durations up freely. That is safe once their grand total is known to fit. */
+static void totals_check(struct query *query)
+{
+    const struct summary *summary = &query->summary;
+    double total = 0;
+
+    for (size_t i = 0; i < summary->devices.count; i++)
+        total += (double)summary->devices.items[i].observed_ns;
+    for (size_t i = 0; i < summary->kernels.count; i++)
+        total += (double)summary->kernels.items[i].total_ns;
+    for (size_t i = 0; i < summary->steps.count; i++)
+        total += (double)summary->steps.items[i].gpu_end_ns -
+                 (double)summary->steps.items[i].gpu_start_ns;
+    if (total > 0x1p61 && !query->failed)
+        query_ok(query,
+                 error_set(query->error, ERROR_INVALID,
+                           "the profile's durations add up to decades: its timestamps are broken"));
+}
+
 int query_begin(struct query *query, struct profile *profile, const struct scope *scope,
                 unsigned parts, struct error *error)
 {
@@ -322,6 +226,7 @@ int query_begin(struct query *query, struct profile *profile, const struct scope
     if (!query->failed)
         query_ok(query, summary_keep_devices(&query->summary, query->devices,
                                              query->dictionary->devices.count, error));
+    totals_check(query);
     if (scope->kernel)
         kernel_choose(query);
     return query->failed ? -1 : 0;

@@ -20,6 +20,7 @@ struct sweep {
     struct pass *pass;
     const struct ids *activities;
     struct device_row row;
+    struct interval edges; /* around all observed time, whatever range was asked for */
     /* open[work] is the observed time that no earlier kind of work claims; the last is idle. */
     struct intervals open[WORK_COUNT + 1];
     int64_t reached[WORK_COUNT];
@@ -98,9 +99,14 @@ static bool observed_find(struct sweep *sweep)
             ok = array_push(&pieces, (struct interval){coverage->start_ns, coverage->end_ns});
     }
     array_sort(&pieces, interval_compare);
-    for (size_t i = 0; ok && i < pieces.count; i++)
-        ok = intervals_add(&sweep->open[0], max_i64(pieces.items[i].start_ns, from),
-                           min_i64(pieces.items[i].end_ns, to));
+    for (size_t i = 0; ok && i < pieces.count; i++) {
+        struct interval piece = pieces.items[i];
+
+        sweep->edges = (struct interval){min_i64(sweep->edges.start_ns, piece.start_ns),
+                                         max_i64(sweep->edges.end_ns, piece.end_ns)};
+        ok = intervals_add(&sweep->open[0], max_i64(piece.start_ns, from),
+                           min_i64(piece.end_ns, to));
+    }
     array_free(&pieces);
     return ok;
 }
@@ -307,7 +313,7 @@ static void activity_visit(struct sweep *sweep, size_t position, int64_t busy_un
 static void activities_sweep(struct sweep *sweep)
 {
     const struct activity *previous = NULL;
-    int64_t start = sweep->row.start_ns;
+    int64_t start = sweep->edges.start_ns;
 
     for (size_t i = 0; i < sweep->activities->count; i++) {
         const struct activity *activity = activity_at(sweep, i);
@@ -320,8 +326,8 @@ static void activities_sweep(struct sweep *sweep)
         if (real && (!previous || activity->end_ns > previous->end_ns))
             previous = activity;
     }
-    gap_visit(sweep, &(struct gap){previous ? previous->end_ns : start, sweep->row.end_ns, previous,
-                                   NULL});
+    gap_visit(sweep, &(struct gap){previous ? previous->end_ns : start, sweep->edges.end_ns,
+                                   previous, NULL});
 }
 
 /* The first number after '#' in a step's name, or at its end; -1 if there is none. */
@@ -410,6 +416,7 @@ void device_summarise(struct pass *pass, uint32_t device, const struct ids *acti
     struct sweep sweep = {
         .pass = pass,
         .activities = activities,
+        .edges = {INT64_MAX, INT64_MIN},
         .row = {pass->options->window, device, INT64_MAX, INT64_MIN},
         .reached = {INT64_MIN, INT64_MIN, INT64_MIN},
         .finder = {.device = device, .process = process_of_device(pass, device)},

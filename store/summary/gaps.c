@@ -67,6 +67,22 @@ static uint32_t draining_sync(const struct pass *pass, uint32_t thread, const st
     return syncs->items[started - 1];
 }
 
+/* A call of any name is a sync if it blocks while the device works and returns as that ends. */
+static uint32_t sync_by_shape(struct pass *pass, const struct suspects *who, const struct gap *gap)
+{
+    int64_t until = INT64_MAX;
+    uint32_t id = host_span_at(pass, who->thread, gap->start_ns, &until);
+    const struct span *span = id ? pass_span(pass, id) : NULL;
+
+    if (!span || !gap->previous || span->kind != SPAN_API || pass->causes[id] != CAUSE_COUNT ||
+        (pass->flags[id] & SPAN_LAUNCHED) || pass_role(pass, id) == ROLE_LAUNCH ||
+        span->start_ns > gap->start_ns - SYNC_REFILL_NS ||
+        span->end_ns > gap->start_ns + DRAIN_SLACK_NS ||
+        (who->launch && pass_span(pass, who->launch)->start_ns < span->end_ns))
+        return 0;
+    return id;
+}
+
 void gap_note_sync(struct pass *pass, struct gap_finder *finder, const struct gap *gap)
 {
     struct suspects who = suspects_of(pass, finder, gap);
@@ -78,6 +94,8 @@ void gap_note_sync(struct pass *pass, struct gap_finder *finder, const struct ga
     if (sync && who.launch && pass_span(pass, sync)->thread != who.thread &&
         pass_span(pass, sync)->end_ns > pass_span(pass, who.launch)->start_ns)
         sync = 0;
+    if (!sync)
+        sync = sync_by_shape(pass, &who, gap);
     if (sync)
         finder->sync = sync;
 }

@@ -23,7 +23,9 @@ static void launches_mark(struct pass *pass)
         process->launches = pass_thread(pass, pass_span(pass, launch)->thread)->launches = true;
         if (activity->kind != ACTIVITY_COPY || activity->in_graph)
             continue;
-        if (to_host && (pageable || pass_span(pass, launch)->end_ns >= activity->end_ns))
+        if ((to_host && pageable) || (pass_role(pass, launch) == ROLE_BLOCKING_COPY && !pageable &&
+                                      activity->direction != COPY_DEVICE_TO_DEVICE &&
+                                      pass_span(pass, launch)->end_ns >= activity->end_ns))
             pass->flags[launch] |= SPAN_SYNCS;
         if (pageable && !(to_host && activity->bytes <= READBACK_BYTES))
             pass->causes[launch] = CAUSE_PAGEABLE_COPY;

@@ -39,8 +39,10 @@ static int span_compare(const void *left, const void *right, void *strings)
         return COMPARE(b->end_ns, a->end_ns);
     if (a->kind != b->kind)
         return COMPARE(depth[a->kind], depth[b->kind]);
-    return a->name != b->name ? names_compare(strings, a->name, b->name)
-                              : COMPARE(a->correlation, b->correlation);
+    if (a->name != b->name)
+        return names_compare(strings, a->name, b->name);
+    return a->correlation != b->correlation ? COMPARE(a->correlation, b->correlation)
+                                            : COMPARE(a->carried, b->carried);
 }
 
 static int counter_compare(const void *a, const void *b)

@@ -125,7 +125,8 @@ static const struct {
      "Malloc|MemAlloc|HostAlloc|Free|HostRegister|HostUnregister|MemCreate|MemMap|MemUnmap|"
      "MemRelease|MemSetAccess|MemAddressReserve|MemPoolTrim|AllocateMemory"},
     {API, {NO_CAUSE, ROLE_SYNC}, "Synchronize|WaitForFences|WaitIdle|^clFinish"},
-    {API, {NO_CAUSE, ROLE_COPY}, "Memcpy"},
+    {API, {NO_CAUSE, ROLE_NONE}, "Async"},
+    {API, {NO_CAUSE, ROLE_BLOCKING_COPY}, "Memcpy"},
     {API, {NO_CAUSE, ROLE_LAUNCH}, "LaunchKernel|GraphLaunch|LaunchCooperativeKernel"},
     {API, {NO_CAUSE, ROLE_STREAM_WAIT}, "StreamWait|WaitExternalSemaphores"},
     {API | RANGE, {NO_CAUSE, ROLE_COMMUNICATION}, "^nccl|^rccl"},

@@ -27,8 +27,8 @@ const char *kernel_family_name(enum kernel_family family);
 enum span_role {
     ROLE_NONE,
     ROLE_LAUNCH,
-    ROLE_SYNC,          /* waits for the device */
-    ROLE_COPY,          /* may wait for the device, depending on its memory */
+    ROLE_SYNC, /* waits for the device */
+    ROLE_BLOCKING_COPY,
     ROLE_STREAM_WAIT,   /* makes a stream wait */
     ROLE_COMMUNICATION, /* the kernels that it launches itself are communication */
     ROLE_BACKWARD,

@@ -115,10 +115,11 @@ static bool steps_take(struct pass *pass, const struct process_spans *own, enum 
         if (previous && pass->steps.items[previous - 1].end_ns >= span->end_ns)
             continue;
         launches += launches_inside(pass, own, span->start_ns, span->end_ns);
-        pass_check(
-            pass, array_push(&pass->steps, (struct step){span->start_ns, span->end_ns, own->process,
-                                                         span->thread, span->name, source, true}) &&
-                      map_put(&last, span->thread, pass->steps.count));
+        pass_check(pass,
+                   array_push(&pass->steps,
+                              (struct step){span->start_ns, span->end_ns, own->process,
+                                            span->thread, span->name, source, !span->carried}) &&
+                       map_put(&last, span->thread, pass->steps.count));
     }
     map_free(&last);
     /* Without launch records, work belongs to the frame in which it ran. */

@@ -186,6 +186,34 @@ static void steps_cross_the_windows_of_a_full_recording(void **folder)
     scene_end(&scene);
 }
 
+/* Windows of 14 ms over steps of 4 ms; the last sees only an inner loop. */
+static void sampled_windows_count_whole_steps_of_one_sort(void **folder)
+{
+    struct scene scene;
+    const json_t *result;
+
+    scene_begin(&scene, *folder, PROFILE_DUTY_CYCLED);
+    for (int64_t window = 0; window < 200000; window += 100000) {
+        for (int step = 0; step < 4; step++)
+            step_plant(&scene, SPAN_ANNOTATION, "iteration %d", (int)window / 4000 + step,
+                       window + 4000 * (int64_t)step, 1000);
+        scene_window(&scene, window + 500, window + 14500, 0);
+    }
+    for (int64_t i = 0; i < 20; i++)
+        scene_kernel(&scene, i % 2 ? "odd" : "even", 300100 + 100 * i, 300100 + 100 * i,
+                     300150 + 100 * i);
+    scene_window(&scene, 300000, 303000, 0);
+    result = scene_ask(&scene, "step_breakdown", "{}");
+    assert_int_equal(int_at(result, "steps_counted"), 4);
+    assert_int_equal(int_at(result, "steps_partial"), 4);
+    assert_int_equal(int_at(result, "steps.5.step"), 26);
+    assert_int_equal(int_at(result, "gpu_ns.min"), 4000000);
+    assert_int_equal(int_at(result, "gpu_ns.max"), 4000000);
+    result = scene_ask(&scene, "idle_gaps", "{'step': 26}");
+    assert_int_equal(int_at(result, "idle_ns"), 1000000);
+    scene_end(&scene);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -193,6 +221,7 @@ int main(void)
         scratch_test(warm_up_partial_and_slow_steps_are_told_apart),
         scratch_test(steps_are_found_however_they_are_marked),
         scratch_test(nothing_repeats),
+        scratch_test(sampled_windows_count_whole_steps_of_one_sort),
         scratch_test(serving_batches_split_by_phase_and_size),
         scratch_test(steps_cross_the_windows_of_a_full_recording),
     };

@@ -155,6 +155,30 @@ static void syncs_own_the_refill(void **folder)
     }
 }
 
+static void an_unknown_call_that_ends_with_the_work_is_a_sync(void **folder)
+{
+    struct scene scene;
+
+    scene_begin(&scene, *folder, PROFILE_IMPORTED);
+    for (int64_t at = 10; at <= 2510; at += 250) {
+        scene_kernel(&scene, GEMM, at, at, at + 150);
+        scene_call(&scene, "xpuDrain", at + 5, at + 155);
+    }
+    expect_first(&scene, "host_bound", "host_sync", 10 * 100);
+    scene_end(&scene);
+}
+
+static void absurd_durations_are_refused(void **folder)
+{
+    struct scene scene;
+
+    scene_begin(&scene, *folder, PROFILE_IMPORTED);
+    for (int64_t i = 1; i <= 20; i++)
+        scene_kernel(&scene, (char[]){(char)('a' + i), 0}, 10 * i, 10 * i, INT64_C(1) << 48);
+    assert_non_null(strstr(scene_refusal(&scene, "triage", "{}"), "timestamps are broken"));
+    scene_end(&scene);
+}
+
 static void a_queued_launch_blames_the_stream_and_not_the_victim(void **folder)
 {
     struct scene scene;
@@ -328,6 +352,8 @@ int main(void)
         scratch_test(a_dispatcher_waits_for_the_main_thread),
         scratch_test(many_short_gaps_outweigh_a_long_one),
         scratch_test(syncs_own_the_refill),
+        scratch_test(an_unknown_call_that_ends_with_the_work_is_a_sync),
+        scratch_test(absurd_durations_are_refused),
         scratch_test(a_queued_launch_blames_the_stream_and_not_the_victim),
         scratch_test(copies_count_where_exposed),
         scratch_test(communication_is_known_by_name_or_operator),
