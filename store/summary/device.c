@@ -207,7 +207,7 @@ static void step_extend(struct sweep *sweep, struct step_state *step,
     struct pass *pass = sweep->pass;
     const struct step *host = &pass->steps.items[step - sweep->steps];
 
-    step->row.activities++;
+    step->row.activities += activity->end_ns > activity->start_ns;
     step->row.gpu_start_ns = min_i64(step->row.gpu_start_ns, activity->start_ns);
     step->row.gpu_end_ns = max_i64(step->row.gpu_end_ns, activity->end_ns);
     for (enum work work = work_of(activity); work < WORK_COUNT; work++)

@@ -40,7 +40,7 @@ static struct suspects suspects_of(const struct pass *pass, const struct gap_fin
     /* A thread that runs backward, or that launches for a main thread that never does, waits for
      * it. */
     if (who.thread != main &&
-        ((pass->flags[who.launch] & SPAN_IN_BACKWARD) || !pass_thread(pass, main)->launches))
+        (pass_thread(pass, who.thread)->runs_backward || !pass_thread(pass, main)->launches))
         who.other = main;
     if (!who.other && gap->previous && gap->previous->launch &&
         gap->previous->process == who.process)

@@ -72,6 +72,7 @@ static void span_inherit(struct pass *pass, uint32_t id, struct map *sequence)
     pass->forwards[id] = pass->forwards[parent];
     if (traits.role == ROLE_BACKWARD || (pass->flags[parent] & SPAN_IN_BACKWARD))
         pass->flags[id] |= SPAN_IN_BACKWARD;
+    thread->runs_backward |= traits.role == ROLE_BACKWARD;
     /* Of the operators that share a sequence number, the last one made the backward node. */
     if (span->kind == SPAN_OPERATOR && span->correlation) {
         if (!(pass->flags[id] & SPAN_IN_BACKWARD))
@@ -240,7 +241,7 @@ static uint32_t caller_of(struct pass *pass, uint32_t id)
     int64_t until = INT64_MAX;
     uint32_t caller;
 
-    if (span->parent || !(pass->flags[id] & SPAN_IN_BACKWARD) || main == span->thread)
+    if (span->parent || !pass_thread(pass, span->thread)->runs_backward || main == span->thread)
         return span->parent;
     caller = host_span_at(pass, main, span->start_ns, &until);
     while (caller && pass_span(pass, caller)->end_ns < span->end_ns)

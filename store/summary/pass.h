@@ -28,7 +28,7 @@ struct host_thread {
     struct ids spans, syncs; /* by start */
     size_t hint;             /* where the last search of `spans` ended */
     uint32_t process;
-    bool launches;
+    bool launches, runs_backward;
 };
 
 /* Causes that hold up every thread of a process, wherever their spans are. */

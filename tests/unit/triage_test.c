@@ -173,8 +173,11 @@ static void absurd_durations_are_refused(void **folder)
     struct scene scene;
 
     scene_begin(&scene, *folder, PROFILE_IMPORTED);
-    for (int64_t i = 1; i <= 20; i++)
-        scene_kernel(&scene, (char[]){(char)('a' + i), 0}, 10 * i, 10 * i, INT64_C(1) << 48);
+    for (int32_t i = 1; i <= 40; i++) {
+        scene.device = scene_add_device(&scene, i);
+        scene_activity(&scene, "first", 0, 1);
+        scene_activity(&scene, "nine years later", INT64_C(1) << 48, (INT64_C(1) << 48) + 1);
+    }
     assert_non_null(strstr(scene_refusal(&scene, "triage", "{}"), "timestamps are broken"));
     scene_end(&scene);
 }
