@@ -4,6 +4,7 @@
 #include "util/hash.h"
 #include "util/map.h"
 #include "util/number.h"
+#include "util/sort.h"
 
 /* Ties are broken by content, never by ids or position, so the order of arrival is forgotten. */
 static int names_compare(const struct intern *strings, string_id a, string_id b)
@@ -61,8 +62,7 @@ static void records_sort(void *items, size_t count, size_t size,
                          int (*compare)(const void *, const void *, void *),
                          const struct intern *strings)
 {
-    if (count)
-        qsort_r(items, count, size, compare, (void *)strings);
+    sort_runs(items, count, size, compare, (void *)strings);
 }
 
 static uint32_t process_of(const struct timeline *timeline, const struct span *span)
