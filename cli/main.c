@@ -3,6 +3,7 @@
 
 #include "cli/help.h"
 #include "cli/options.h"
+#include "cli/progress_bar.h"
 #include "cli/terminal.h"
 
 /* What to run: one of the two. */
@@ -115,10 +116,16 @@ static int command_main(const struct command *command, char **words, struct opti
 
 static int tool_run(const struct tool *tool, const struct options *options, struct error *error)
 {
-    struct tool_context context = {.store_folder = options->store_folder, .command_line = true};
-    json_t *result = tool_invoke(tool, options->given, &context, error);
-    int status = result ? command_print(result, options->json, error) : -1;
+    struct progress_bar bar;
+    struct tool_context context = {
+        .store_folder = options->store_folder, .command_line = true, .progress = &bar.progress};
+    json_t *result;
+    int status;
 
+    progress_bar_begin(&bar);
+    result = tool_invoke(tool, options->given, &context, error);
+    progress_bar_end(&bar);
+    status = result ? command_print(result, options->json, error) : -1;
     if (status == 0 && tool->failure && tool->failure(result)) {
         complain(tool->failure(result));
         status = EXIT_CHECK_FAILED;
