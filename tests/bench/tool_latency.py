@@ -37,7 +37,7 @@ DETAIL_SQL = (
 
 def time_call(binary: str, tool: str, profile: str, folder: Path) -> tuple[float, int]:
     """The median wall time in milliseconds, and the size of the result as compact JSON."""
-    sql = ["--sql", DETAIL_SQL, "--timeout-ms", "60000"]
+    sql = ["--sql", DETAIL_SQL, "--timeout-ms", "50000"]
     extra = {"compare_profiles": [profile], "query_sql": sql}.get(tool, [])
     command = [binary, tool, profile, *extra, "--store", "store", "--json"]
     runs = [measure(command, folder) for _ in range(RUNS)]
