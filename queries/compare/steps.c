@@ -51,17 +51,20 @@ static void sample_read(struct query *query, struct sample *sample)
     sample->states = steps_classify(query, false);
     for (size_t i = 0; sample->states && i < query->summary.steps.count; i++) {
         const struct step_row *step = &query->summary.steps.items[i];
-        uint64_t *position;
+        uint64_t position;
 
         if (sample->states[i] != STEP_COUNTED)
             continue;
-        position = map_slot(&positions, (uint64_t)step->number);
-        if (!query_allocated(query, position && (*position || array_push(&sample->steps,
-                                                                         (struct step_sample){0}))))
-            break;
-        *position = *position ? *position : sample->steps.count;
-        sample->steps.items[*position - 1].ns += (double)step_gpu_ns(step);
-        sample->steps.items[*position - 1].rows++;
+        position = map_get(&positions, (uint64_t)step->number) - 1;
+        if (position >= sample->steps.count) {
+            position = sample->steps.count;
+            if (!query_allocated(query,
+                                 array_push(&sample->steps, (struct step_sample){0}) &&
+                                     map_put(&positions, (uint64_t)step->number, position + 1)))
+                break;
+        }
+        sample->steps.items[position].ns += (double)step_gpu_ns(step);
+        sample->steps.items[position].rows++;
         step_add(sample, step);
     }
     map_free(&positions);
