@@ -102,7 +102,7 @@ def main() -> None:
             raise SystemExit(f"the largest kernel totals differ: {answers}")
         print("| command | wall s | CPU s | peak MiB |\n|---|---|---|---|")
         for name, runs in results.items():
-            wall, cpu, peak = map(statistics.median, zip(*runs))
+            wall, cpu, peak = (statistics.median(run[i] for run in runs) for i in range(3))
             print(f"| {name} | {wall:.2f} | {cpu:.2f} | {peak:.0f} |")
 
 

@@ -151,7 +151,7 @@ void perfetto_read_gpu_info(struct perfetto *trace, struct proto info);
 void perfetto_write_stages(struct perfetto *trace);
 
 void perfetto_read_track_event(struct perfetto *trace, const struct packet *packet,
-                               struct proto event);
+                               struct proto bytes);
 void perfetto_read_vulkan_call(struct perfetto *trace, const struct packet *packet,
                                struct proto call);
 /* A line that a thread wrote to the kernel's trace marker, such as "B|1234|name". */
@@ -171,4 +171,4 @@ void perfetto_add_reading(struct perfetto *trace, struct stamp stamp, int64_t gp
 void perfetto_write_readings(struct perfetto *trace);
 
 /* Reads one TracePacket, other than a compressed one. */
-void perfetto_read_packet(struct perfetto *trace, struct proto packet);
+void perfetto_read_packet(struct perfetto *trace, struct proto bytes);

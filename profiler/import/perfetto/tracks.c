@@ -15,7 +15,7 @@ static struct track *find_track(struct perfetto *trace, uint64_t uuid)
 {
     uint64_t place = map_get(&trace->track_by_uuid, uuid);
 
-    return place ? &trace->tracks.items[place - 1] : NULL;
+    return place && trace->tracks.items ? &trace->tracks.items[place - 1] : NULL;
 }
 
 static struct track *add_track(struct perfetto *trace, uint64_t uuid)

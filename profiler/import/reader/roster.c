@@ -227,32 +227,35 @@ static bool names_an_operator(const char *name, size_t size)
     return (islower((unsigned char)name[0]) || name[0] == '_') && memmem(name, size, "::", 2);
 }
 
+/* What follows the label if the text starts with it, else `otherwise`. */
+static const char *after(const char *text, const char *label, const char *otherwise)
+{
+    return text_starts_with(text, label) ? text + strlen(label) : otherwise;
+}
+
 void roster_add_range(struct roster *roster, struct span span, const char *text)
 {
-    static const char *const markers[] = {
-        ", seq = ", ", stashed seq = ", ", op_id = ", ", sizes = "};
-    const char *found[COUNT_OF(markers)], *name_end = text + strlen(text);
+    const char *name_end = NULL, *sequence = NULL, *shapes = NULL;
 
-    for (size_t i = 0; i < COUNT_OF(markers); i++) {
-        found[i] = strstr(text, markers[i]);
-        if (found[i] && found[i] < name_end)
-            name_end = found[i];
+    for (const char *comma = text; !shapes && (comma = strchr(comma, ',')); comma++) {
+        sequence = after(comma, ", seq = ", after(comma, ", stashed seq = ", sequence));
+        shapes = after(comma, ", sizes = ", NULL);
+        if (!name_end && (sequence || shapes || text_starts_with(comma, ", op_id = ")))
+            name_end = comma;
     }
 
-    size_t size = (size_t)(name_end - text);
+    size_t size = name_end ? (size_t)(name_end - text) : strlen(text);
 
     span.name = writer_string(roster->writer, text, size);
     span.kind = SPAN_ANNOTATION;
     if (text_starts_with(text, "ProfilerStep#")) {
         span.kind = SPAN_STEP;
-    } else if (found[0] || found[1] || span.correlation || names_an_operator(text, size)) {
-        const char *sequence = found[0] ? found[0] : found[1];
-
+    } else if (sequence || span.correlation || names_an_operator(text, size)) {
         span.kind = SPAN_OPERATOR;
         if (sequence)
-            span.correlation = strtoull(strchr(sequence, '=') + 1, NULL, 10) + 1;
-        if (found[3])
-            span.attributes = attributes_of_shapes(roster->writer, found[3] + strlen(markers[3]));
+            span.correlation = strtoull(sequence, NULL, 10) + 1;
+        if (shapes)
+            span.attributes = attributes_of_shapes(roster->writer, shapes);
     }
     roster_add_span(roster, &span);
 }

@@ -27,7 +27,7 @@ static struct launch *find_launch(struct rpd *rpd, int64_t call)
 {
     uint64_t place = map_get(&rpd->launch_by_call, (uint64_t)call);
 
-    return place ? &rpd->launches.items[place - 1] : NULL;
+    return place && rpd->launches.items ? &rpd->launches.items[place - 1] : NULL;
 }
 
 static void read_launches(struct rpd *rpd)
