@@ -1,6 +1,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "cli/command.h"
 #include "mcp/transport/http.h"
@@ -92,6 +93,9 @@ static int run(const struct command_call *call, struct error *error)
     int status = folders ? folders_resolve(folders, &arena, error) : error_no_memory(error);
 
     signal(SIGPIPE, SIG_IGN);
+    if (!over_http && isatty(STDIN_FILENO))
+        fputs("stallscope: waiting for MCP messages on stdin; see `stallscope serve --help`\n",
+              stderr);
     /* A stdio client is the user's own process, and may read what the user can. */
     if (status == 0 && !(server = server_create(&(struct server_options){
                              call->store_folder, over_http || *folders ? folders : NULL})))

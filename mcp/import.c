@@ -1,6 +1,7 @@
 #include "mcp/import.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 static bool folders_allow(void *folders, const char *real_path)
 {
@@ -20,6 +21,14 @@ static bool path_climbs(const char *path)
            text_ends_with(path, "/..");
 }
 
+/* A wildcard folder could pass through a link, and an error would then name what lies beyond. */
+static bool folder_is_pattern(const char *path)
+{
+    const char *wildcard = strpbrk(path, "*?[{");
+
+    return wildcard && strchr(wildcard, '/') && access(path, F_OK) != 0;
+}
+
 /*
  * Judges a path by as much of it as exists, so that a refusal is the same whether or not there is
  * such a file. The importer asks again about each file that a folder or a pattern yields.
@@ -34,7 +43,8 @@ static bool path_allowed(const char *const *folders, const char *path)
     while (start && !(real = realpath(start, NULL)) && lstat(start, &link) != 0 &&
            (slash = strrchr(start, '/')) && strcmp(start, "/") != 0)
         slash[slash == start] = '\0';
-    allowed = real && !path_climbs(path) && folders_allow((void *)folders, real);
+    allowed = real && !path_climbs(path) && !folder_is_pattern(path) &&
+              folders_allow((void *)folders, real);
     free(real);
     free(start);
     return allowed;
@@ -49,7 +59,7 @@ static int path_refuse(const char *const *folders, struct error *error)
     if (folders[0])
         error_record(error, ERROR_INVALID,
                      "this server imports only under %s. Give an absolute path there, without "
-                     "\"..\" or links that lead out.",
+                     "\"..\", wildcards in folder names, or links that lead out.",
                      text_string(&list));
     else
         error_record(error, ERROR_INVALID,

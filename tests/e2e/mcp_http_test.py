@@ -135,10 +135,12 @@ class Folders(harness.StoreTest):
                     self.open / "ranks/link.json.gz",
                     self.open / "door/trace.json.gz",
                     self.open / "broken",
+                    self.open / "d*/trace.json.gz",
+                    self.open / ".*/open-not/absent*",
                 ]
             }
             self.assertEqual(len(messages), 1, messages)
-            for path in ["ranks", "ranks/*.gz", "d*/trace.json.gz"]:
+            for path in ["ranks", "ranks/*.gz", "d*"]:
                 self.refusal(peer, self.open / path)
         self.assertEqual(self.tool("list_profiles")["profiles"], [])
         reply = peer.call("import_trace", path=str(self.open / "trace.json.gz"))
