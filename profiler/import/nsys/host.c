@@ -3,7 +3,7 @@
 
 #include "util/number.h"
 
-#define SPAN_COLUMNS "start end globalTid "
+#define SPAN_COLUMNS "start end globalTid? "
 enum {
     START,
     END,
