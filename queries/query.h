@@ -112,7 +112,7 @@ void query_printf(struct query *query, json_t *object, const char *key, const ch
 /* Sets `kernel`, shortened if it is long, and `kernel_id`. */
 void query_set_kernel(struct query *query, json_t *object, int64_t name);
 /* Sets `device`, and `rank` if it has one. */
-void query_set_device(struct query *query, json_t *object, int64_t device);
+void query_set_device(struct query *query, json_t *object, int64_t id);
 
 /* Adds {code, message} to the caveats. `code` is a stable snake_case name. */
 void query_caveat(struct query *query, const char *code, const char *format, ...)

@@ -75,7 +75,8 @@ static bool *devices_summed(struct query *query, int64_t device)
     size_t count = query->dictionary->devices.count;
     bool *summed = calloc(count + 1, sizeof(*summed)), any = false;
 
-    if (!query_allocated(query, summed))
+    query_allocated(query, summed);
+    if (!summed)
         return NULL;
     for (size_t i = 0; i < query->summary.devices.count; i++) {
         const struct device_row *row = &query->summary.devices.items[i];

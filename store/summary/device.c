@@ -417,7 +417,7 @@ void device_summarise(struct pass *pass, uint32_t device, const struct ids *acti
         .pass = pass,
         .activities = activities,
         .edges = {INT64_MAX, INT64_MIN},
-        .row = {pass->options->window, device, INT64_MAX, INT64_MIN},
+        .row = {pass->options->window, device, .start_ns = INT64_MAX, .end_ns = INT64_MIN},
         .reached = {INT64_MIN, INT64_MIN, INT64_MIN},
         .finder = {.device = device, .process = process_of_device(pass, device)},
         .steps = calloc(pass->steps.count + 1, sizeof(*sweep.steps)),

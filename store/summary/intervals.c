@@ -4,13 +4,11 @@
 
 bool intervals_add(struct intervals *set, int64_t start_ns, int64_t end_ns)
 {
-    struct interval *last = set->count ? &set->items[set->count - 1] : NULL;
-
     if (end_ns <= start_ns)
         return true;
-    if (!last || start_ns > last->end_ns)
+    if (!set->count || start_ns > set->items[set->count - 1].end_ns)
         return array_push(set, (struct interval){start_ns, end_ns});
-    last->end_ns = max_i64(last->end_ns, end_ns);
+    set->items[set->count - 1].end_ns = max_i64(set->items[set->count - 1].end_ns, end_ns);
     return true;
 }
 

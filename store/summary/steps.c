@@ -102,7 +102,7 @@ static bool steps_take(struct pass *pass, const struct process_spans *own, enum 
 {
     uint64_t range = source == STEPS_RANGES ? repeated_range(pass, own) : 0;
     size_t before = pass->steps.count, launches = 0;
-    struct map last = {0}; /* a thread's latest step */
+    struct map last = {0}; /* the span of a thread's latest step */
 
     for (size_t i = 0; i < own->markers.count; i++) {
         const struct span *span = pass_span(pass, own->markers.items[i]);
@@ -112,14 +112,14 @@ static bool steps_take(struct pass *pass, const struct process_spans *own, enum 
             !marks_step(pass, own->markers.items[i], source, range))
             continue;
         previous = map_get(&last, span->thread);
-        if (previous && pass->steps.items[previous - 1].end_ns >= span->end_ns)
+        if (previous && pass_span(pass, (uint32_t)previous)->end_ns >= span->end_ns)
             continue;
         launches += launches_inside(pass, own, span->start_ns, span->end_ns);
         pass_check(pass,
                    array_push(&pass->steps,
                               (struct step){span->start_ns, span->end_ns, own->process,
                                             span->thread, span->name, source, !span->carried}) &&
-                       map_put(&last, span->thread, pass->steps.count));
+                       map_put(&last, span->thread, own->markers.items[i]));
     }
     map_free(&last);
     /* Without launch records, work belongs to the frame in which it ran. */
@@ -137,8 +137,9 @@ static void step_check_whole(const struct pass *pass, const struct process_spans
     size_t first = spans_started(pass, &own->calls, step->start_ns - 1);
     size_t end = spans_started(pass, &own->calls, step->end_ns - 1);
 
-    if (first < end && !(pass->flags[own->calls.items[first]] &
-                         pass->flags[own->calls.items[end - 1]] & SPAN_LAUNCHED))
+    if (first < end && own->calls.items &&
+        !(pass->flags[own->calls.items[first]] & pass->flags[own->calls.items[end - 1]] &
+          SPAN_LAUNCHED))
         step->whole = false;
     if (step->start_ns < seen.start_ns || step->end_ns > seen.end_ns)
         step->whole = false;

@@ -97,9 +97,9 @@ int summary_load(struct summary *summary, sqlite3 *database, unsigned parts, int
                  int64_t last, struct error *error);
 
 /* Merges a row into the one with the same key, or adds it. NULL when out of memory. */
-void *summary_merge(struct summary *summary, enum summary_table table, const void *row);
+void *summary_merge(struct summary *summary, enum summary_table id, const void *row);
 /* The row whose key equals that of `row`, or NULL. Invalid once the table has been reordered. */
-void *summary_find(const struct summary *summary, enum summary_table table, const void *row);
+void *summary_find(const struct summary *summary, enum summary_table id, const void *row);
 /* Removes the rows of each device for which keep[id - 1] is false. */
 int summary_keep_devices(struct summary *summary, const bool *keep, size_t count,
                          struct error *error);

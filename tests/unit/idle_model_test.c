@@ -310,11 +310,88 @@ static void order_and_time_shift_change_nothing(void **folder)
     }
 }
 
+/* Spans that cross, work before its launch, ids that recur, and coverage that ignores the work. */
+static void disorder_write(struct scene *scene, struct random *random, enum profile_mode mode)
+{
+    static const char *const names[] = {"step 1",
+                                        "step[DECODE bs=2]",
+                                        "cudaMemcpy",
+                                        "cudaStreamSynchronize",
+                                        "ncclKernel",
+                                        "",
+                                        "autograd::engine::evaluate_function: X",
+                                        "dataloader",
+                                        "aten::mm",
+                                        "gc"};
+
+    scene_add_device(scene, 1);
+    scene_add_thread(scene);
+    for (int64_t window = 0; window < (mode == PROFILE_IMPORTED ? 1 : 4); window++) {
+        for (int64_t count = random_below(random, 120); count--;) {
+            int64_t start = 5000 * window + random_below(random, 4000);
+            int64_t end = start + random_below(random, random_below(random, 4) ? 60 : 1500);
+            const char *name = names[random_below(random, COUNT_OF(names))];
+
+            scene->thread = 1 + (uint32_t)random_below(random, 2);
+            scene->device = 1 + (uint32_t)random_below(random, 2);
+            scene->correlation = (uint64_t)random_below(random, 40);
+            scene->like.kind = (uint8_t)random_below(random, ACTIVITY_GRAPH + 1);
+            scene->like.memory = (uint8_t)random_below(random, MEMORY_MANAGED + 1);
+            if (count % 3 == 0)
+                scene_activity(scene, name, start, end);
+            else if (count % 3 == 1)
+                scene_call(scene, name, start, end);
+            else
+                scene_span(scene, (enum span_kind)random_below(random, SPAN_SYSTEM + 1), name,
+                           start, end);
+        }
+        if (mode != PROFILE_IMPORTED)
+            scene_window(scene, 5000 * window + random_below(random, 2000),
+                         5000 * window + 2000 + random_below(random, 3000),
+                         random_below(random, 500));
+    }
+}
+
+static void causes_add_up_even_in_disorder(void **folder)
+{
+    for (uint64_t seed = 0; seed < SEEDS; seed++) {
+        const char *scope = seed % 2 ? "{}" : "{'start_ms': 1.2, 'end_ms': 11.3}";
+        struct random random = {seed};
+        const json_t *devices, *steps;
+        struct scene scene;
+        int64_t idle_ns = 0;
+
+        scene_begin(&scene, *folder, (enum profile_mode)(seed % 3));
+        disorder_write(&scene, &random, (enum profile_mode)(seed % 3));
+        devices = value_at(scene_ask(&scene, "gpu_busy_verdict", "%s", scope), "devices");
+        for (size_t i = 0; i < json_array_size(devices); i++) {
+            const json_t *device = json_array_get(devices, i);
+            int64_t own_ns = int_at(device, "active_span_ns") - int_at(device, "busy_ns");
+
+            assert_int_equal(int_at(device, "idle_before_launch_ns") +
+                                 int_at(device, "idle_after_launch_ns"),
+                             own_ns);
+            assert_true(number_at(device, "busy_pct_of_active") <= 100 &&
+                        number_at(device, "busy_pct_of_trace") <= 100);
+            idle_ns += int_at(device, "busy_ns") ? own_ns : 0;
+        }
+        if (idle_ns)
+            assert_int_equal(int_at(scene_ask(&scene, "idle_gaps", "%s", scope), "idle_ns"),
+                             idle_ns);
+        scene_ask(&scene, "kernel_attribution", "%s", scope);
+        steps = scene_ask(&scene, "step_breakdown", "%s", scope);
+        if (count_at(steps, "steps"))
+            scene_ask(&scene, "triage", "{'step': %lld}", (long long)int_at(steps, "steps.0.step"));
+        scene_end(&scene);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(every_tick_matches_the_model),
         scratch_test(order_and_time_shift_change_nothing),
+        scratch_test(causes_add_up_even_in_disorder),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
