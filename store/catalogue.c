@@ -89,22 +89,31 @@ int catalogue_find(struct store *store, const char *name, struct arena *arena,
 }
 
 /* Runs a statement with text parameters. `value` gets a copy of its first result, or NULL. */
-static int ask(struct store *store, const char *query, const char *const *parameters, char **value,
-               struct error *error)
+static int ask(struct store *store, const char *query, const char *const *parameters, size_t count,
+               char **value, struct error *error)
 {
+    char *first = NULL;
     struct sql row;
+    int result;
 
     sql_prepare(&row, store->catalogue, query);
-    for (int i = 0; i < sqlite3_bind_parameter_count(row.statement); i++)
+    for (size_t i = 0; i < count; i++)
         sql_bind_text(&row, parameters[i]);
-    if (value)
-        *value = NULL;
-    if (sql_step(&row) && value && !(*value = strdup(sql_text(&row, 0))))
+    if (sql_step(&row) && !(first = strdup(sql_text(&row, 0))))
         error_no_memory(&row.failure);
-    return sql_finish(&row, error);
+    result = sql_finish(&row, error);
+    if (result || !value) {
+        free(first);
+        first = NULL;
+    }
+    if (value)
+        *value = first;
+    return result;
 }
 
-#define WITH(...) ((const char *const[]){__VA_ARGS__})
+/* The parameters and their count. */
+#define WITH(...)                                                                                  \
+    ((const char *const[]){__VA_ARGS__}), COUNT_OF(((const char *const[]){__VA_ARGS__}))
 
 int store_find_import(struct store *store, const char *identity, const char *fingerprint,
                       const char *wanted_name, char **name, struct error *error)

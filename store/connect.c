@@ -118,9 +118,11 @@ static int forward_plan(sqlite3_vtab *base, sqlite3_index_info *plan)
 
 static int forward_open(sqlite3_vtab *base, sqlite3_vtab_cursor **result)
 {
+    struct forward_cursor *cursor = calloc(1, sizeof(*cursor));
+
     (void)base;
-    *result = calloc(1, sizeof(struct forward_cursor));
-    return *result ? SQLITE_OK : SQLITE_NOMEM;
+    *result = (sqlite3_vtab_cursor *)cursor;
+    return cursor ? SQLITE_OK : SQLITE_NOMEM;
 }
 
 static int forward_close(sqlite3_vtab_cursor *base)

@@ -275,9 +275,11 @@ static int detail_plan(sqlite3_vtab *base, sqlite3_index_info *plan)
 
 static int detail_open(sqlite3_vtab *base, sqlite3_vtab_cursor **result)
 {
+    struct detail_cursor *cursor = calloc(1, sizeof(*cursor));
+
     (void)base;
-    *result = calloc(1, sizeof(struct detail_cursor));
-    return *result ? SQLITE_OK : SQLITE_NOMEM;
+    *result = (sqlite3_vtab_cursor *)cursor;
+    return cursor ? SQLITE_OK : SQLITE_NOMEM;
 }
 
 static int detail_close(sqlite3_vtab_cursor *base)

@@ -59,6 +59,9 @@ static const char *advice_for(const char *head, size_t size)
         SIGN(0, "tr\xfdP", "it is a Tracy capture: export it with `tracy-csvexport -g FILE`"),
         SIGN(0, "tlZ\x04", "it is a Tracy capture: export it with `tracy-csvexport -g FILE`"),
         SIGN(0, "tZst", "it is a Tracy capture: export it with `tracy-csvexport -g FILE`"),
+        SIGN(0, "```", "it begins with a Markdown fence: remove the lines around the trace"),
+        SIGN(0, "//", "it begins with a comment, which JSON does not allow: remove it"),
+        SIGN(0, "/*", "it begins with a comment, which JSON does not allow: remove it"),
         SIGN(0, "version https://git-lfs", "it is a Git LFS pointer: run `git lfs pull`"),
     };
 #undef SIGN

@@ -242,6 +242,7 @@ static void jax_names_its_tracks(void **state)
         "api fusion 2000-3000 t5\n"
         "kernel fusion 10000-15000 gpu1/13 by fusion grid=12 regs=16{\"hlo_op\":\"dot.1\"}\n"
         "copy MemcpyD2H 20000-21000 gpu1/14 bytes=4 direction=2 memory=2\n"
+        "! events_ignored 1\n"
         "wall 30000 from 0\n");
 }
 

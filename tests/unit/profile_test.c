@@ -282,8 +282,7 @@ static void sql_plans_lose_no_rows(void **state)
         "%1$sspan s JOIN %1$sactivity a ON a.launch = s.id WHERE s.start_ns > 6000000",
         "%1$sspan s CROSS JOIN %1$sspan a ON a.parent = s.id AND a.window_id = 3",
         "%1$sspan s CROSS JOIN %1$sactivity a USING (correlation)",
-        "%1$sspan s CROSS JOIN %1$sactivity a ON a.start_ns BETWEEN s.start_ns AND s.end_ns"
-        " WHERE s.kind = 1",
+        "%1$sspan s, %1$sactivity a ON s.kind AND a.start_ns BETWEEN s.start_ns AND s.end_ns",
     };
     sqlite3 *db = profile_connect(((struct fixture *)*state)->profile, &error);
 

@@ -394,7 +394,7 @@ static void parts_give_what_a_serial_read_gives(void **state)
     assert_string_equal(error_message(&error), serial_fault); /* so lines were counted alike */
     assert_true(whole_parts > 4 && wrong_parts > 0);
     assert_int_equal(split.size, serial.size);
-    assert_int_equal(memcmp(split.bytes, serial.bytes, serial.size), 0);
+    assert_int_equal(memcmp(text_string(&split), text_string(&serial), serial.size), 0);
     error_clear(&error);
     free(serial_fault);
     text_free(&json);

@@ -123,6 +123,9 @@ static void report_omissions(const struct chrome *chrome)
         [OMITTED_UNFINISHED_WORK] = {"unmatched_events", "GPU events that never ended"},
         [OMITTED_UNKNOWN_GPU_EVENT] = {"events_ignored",
                                        "Events of an unknown category on GPU tracks"},
+        [OMITTED_DERIVED_ROW] =
+            {"events_ignored",
+             "Events on GPU rows that are not streams, such as modules and ranges,"},
         [OMITTED_INSTANT] = {"events_ignored", "Instant events"},
         [OMITTED_COUNTER] = {"events_ignored", "Counter events"},
         [OMITTED_ASYNC] = {"events_ignored", "Async events"},

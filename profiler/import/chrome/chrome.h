@@ -96,6 +96,7 @@ enum omission {
     OMITTED_UNMATCHED_END,
     OMITTED_UNFINISHED_WORK,
     OMITTED_UNKNOWN_GPU_EVENT,
+    OMITTED_DERIVED_ROW,
     OMITTED_INSTANT,
     OMITTED_COUNTER,
     OMITTED_ASYNC,
@@ -160,7 +161,7 @@ uint32_t call_stack_read(struct writer *writer, const char *stack);
 /* settle.c */
 void chrome_add_event(struct chrome *chrome, const struct event *event);
 void chrome_begin_event(struct chrome *chrome, const struct event *event);
-void chrome_end_event(struct chrome *chrome, const struct event *event);
+void chrome_end_event(struct chrome *chrome, const struct event *end);
 void chrome_settle_events(struct chrome *chrome);
 
 /* tracks.c. Ids are 0 after a failure. */
@@ -170,7 +171,7 @@ uint32_t track_device(struct chrome *chrome, int32_t number);
 /* The number of the GPU that a track lies under, by its names, or -1. */
 int32_t track_gpu_number(const struct chrome *chrome, uint32_t track);
 /* The number of the stream that a track is named as, or NUMBER_NONE. */
-int64_t track_stream_number(const struct chrome *chrome, uint32_t track);
+int64_t track_stream_number(const struct chrome *chrome, uint32_t id);
 void tracks_read_devices(struct chrome *chrome);
 /* Tells the writer the names, ranks and properties. */
 void tracks_finish(struct chrome *chrome);

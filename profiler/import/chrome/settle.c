@@ -146,8 +146,10 @@ static enum category classify_on_gpu(struct chrome *chrome, const struct event *
 
     /* Beside streams, tools draw rows of modules, steps and ranges that span the same work. */
     if (track_get(chrome, event->track)->stream == NUMBER_NONE) {
-        if (track_group(chrome, event->track)->has_streams)
+        if (track_group(chrome, event->track)->has_streams) {
+            chrome->omitted[OMITTED_DERIVED_ROW]++;
             return CATEGORY_GPU_NOTE;
+        }
         if (!chrome->has_known_work)
             writer_add_caveat(chrome->writer, "gpu_tracks_assumed", 1,
                               "A GPU's tracks are not named as streams, so every event on them "
