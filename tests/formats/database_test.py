@@ -59,7 +59,7 @@ class NsysTest(FormatTest):
         self.assert_work("rank, start_ns", (0, 0), (1, 500))
 
     def test_cut(self):
-        whole = database(kernels(500))
+        whole = database(kernels(500) + table("NVTX_EVENTS", "start end", (1, 2)))
         self.load(whole[:len(whole) // 2 + 100])
         (count, last), = self.rows("SELECT count(*), max(start_ns) FROM activities")
         self.assertTrue(150 < count < 300, count)

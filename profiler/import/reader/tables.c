@@ -13,6 +13,7 @@
 #define PAGE_SIZE_AT 16
 #define WRITE_VERSION_AT 18
 #define PAGE_COUNT_AT 28
+#define PADDING_LIMIT 100 /* times the size of a file that was cut */
 #define TABLE_LIMIT 4096
 #define ROWS_BETWEEN_REPORTS 4096
 /* For progress only: the size of a typical row. */
@@ -55,8 +56,9 @@ static void check_memory(struct tables *tables, bool allocated)
 }
 
 /*
- * SQLite refuses a file that is shorter than its header says, so our copy is trimmed to whole pages
- * and its header corrected. It also loses its log mode, which would need a writable folder.
+ * SQLite refuses a file that is shorter than its header says, or whose schema names a page past
+ * its end. So our copy is trimmed to whole pages and then extended with a hole, which reads as
+ * damage only where a scan reaches it. It also loses its log mode, which needs a writable folder.
  */
 static int prepare_copy(struct tables *tables, const char *path, struct error *error)
 {
@@ -82,14 +84,18 @@ static int prepare_copy(struct tables *tables, const char *path, struct error *e
     tables->file_bytes = (uint64_t)status.st_size;
 
     uint64_t pages = tables->file_bytes / page;
+    uint64_t padded = stated < pages                   ? pages
+                      : stated / PADDING_LIMIT < pages ? stated
+                                                       : pages * PADDING_LIMIT;
 
     tables->cut = pages < stated || tables->file_bytes % page;
     tables->has_log = header[WRITE_VERSION_AT] == 2;
     header[WRITE_VERSION_AT] = header[WRITE_VERSION_AT + 1] = 1;
     for (int i = 0; i < 4 && tables->cut; i++)
-        header[PAGE_COUNT_AT + i] = (uint8_t)(pages >> (24 - 8 * i));
+        header[PAGE_COUNT_AT + i] = (uint8_t)(padded >> (24 - 8 * i));
     if (pwrite(file, header, sizeof(header), 0) != sizeof(header) ||
-        (tables->cut && ftruncate(file, (off_t)(pages * page)) < 0)) {
+        (tables->cut && (ftruncate(file, (off_t)(pages * page)) < 0 ||
+                         ftruncate(file, (off_t)(padded * page)) < 0))) {
         error_errno(error, "cannot write the scratch copy");
         goto done;
     }
