@@ -3,7 +3,9 @@
 /* clang-format off */
 #define EACH_COMMAND(COMMAND) \
     COMMAND(import) \
+    COMMAND(record) \
     COMMAND(serve) \
+    COMMAND(doctor) \
     COMMAND(help_entry) \
     /* one COMMAND(name) a line, above this one */
 /* clang-format on */

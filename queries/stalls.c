@@ -325,6 +325,9 @@ json_t *top_stalls(struct profile *profile, const struct scope *scope, enum stal
         query_printf(&query, query.result, "share_of", "%s%s, stalled or not",
                      stalls_are_ratios(&query) ? "the warp time" : "total_samples: all samples",
                      scope->kernel ? " of the matching kernels" : " of all kernels");
+    if (profile_property(profile, "sampling_factor"))
+        query_set_int(&query, query.result, "sampling_factor",
+                      strtol(profile_property(profile, "sampling_factor"), NULL, 10));
     listing_caveats(&query, &listing);
     query_page(&query, "rows", listing.stalls.groups.count, stall_row_make, &listing);
     stalls_free(&totals);

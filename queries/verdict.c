@@ -380,6 +380,13 @@ static bool has_kernels_untimed(struct query *query)
            query_table_has_rows(query, "kernel_metric");
 }
 
+/* A recorded process started CUDA, and was not watched throughout. */
+static bool may_have_missed_work(const struct query *query)
+{
+    return query->mode != PROFILE_IMPORTED && query->dictionary->processes.count &&
+           (query->mode == PROFILE_DUTY_CYCLED || profile_info(query->profile)->caveats.count);
+}
+
 enum verdict verdict_report(struct query *query)
 {
     struct judgement all = judge(query, 0);
@@ -389,7 +396,8 @@ enum verdict verdict_report(struct query *query)
     /* Activities that ran only outside the observed time say that there is work, and no more. */
     if (active && all.observed == VERDICT_NO_GPU_ACTIVITY)
         all.verdict = VERDICT_INSUFFICIENT_DATA;
-    else if (!active && !total->observed_ns && has_kernels_untimed(query))
+    else if (!active &&
+             (may_have_missed_work(query) || (!total->observed_ns && has_kernels_untimed(query))))
         all.verdict = all.observed = VERDICT_INSUFFICIENT_DATA;
     verdict_set(query, query->result, &all);
     query_set(query, query->result, "devices_agree",

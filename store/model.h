@@ -141,7 +141,8 @@ enum coverage_kind {
 
 /*
  * A stretch in which a device was observed. Busy and idle time count only inside
- * COVERAGE_ACTIVITY. Kernel totals count every activity that the window holds, whole.
+ * COVERAGE_ACTIVITY. Kernel totals count activities whole: all that the window holds, or when
+ * duty-cycled, those that start inside it.
  */
 struct coverage {
     int64_t start_ns, end_ns;

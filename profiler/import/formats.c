@@ -6,6 +6,7 @@
  */
 /* clang-format off */
 #define EACH_FORMAT(FORMAT) \
+    FORMAT(recording) \
     FORMAT(rocpd) \
     FORMAT(rpd) \
     FORMAT(nsys) \

@@ -8,11 +8,30 @@ static bool in_range(const struct summary_options *options, int64_t start_ns, in
            (end_ns > options->start_ns || start_ns >= options->start_ns);
 }
 
+/*
+ * A duty-cycled window also holds activities that only touch its edges. Counting those too would
+ * favour long kernels, so each counts where it starts.
+ */
+static bool starts_observed(const struct timeline *timeline, const struct activity *activity)
+{
+    if (timeline->mode != PROFILE_DUTY_CYCLED)
+        return true;
+    for (size_t i = 0; i < timeline->coverage.count; i++) {
+        const struct coverage *coverage = &timeline->coverage.items[i];
+
+        if (coverage->device == activity->device && coverage->kind == COVERAGE_ACTIVITY &&
+            activity->start_ns >= coverage->start_ns && activity->start_ns < coverage->end_ns)
+            return true;
+    }
+    return false;
+}
+
 bool activity_in_scope(const struct pass *pass, uint32_t index)
 {
     const struct activity *activity = &pass->timeline->activities.items[index];
 
     return in_range(pass->options, activity->start_ns, activity->end_ns) &&
+           starts_observed(pass->timeline, activity) &&
            (!pass->options->only_steps || pass->activity_steps[index]);
 }
 
