@@ -1,5 +1,7 @@
 #include "queries/places.h"
 
+#include <ctype.h>
+
 #include "store/summary/names.h"
 #include "util/hash.h"
 
@@ -51,7 +53,8 @@ static enum place_role native_role(const char *name, const char *file)
         return PLACE_PLUMBING;
     return name_matches(file, "^libtorch|^libc10|^libcublas|^libcudnn|^libnccl|^libcufft|^"
                               "libcusparse|^libcusolver|^libcurand|^libtriton") ||
-                   name_matches(name, "^at::|^torch::|^c10d::|^thrust::|^cub::")
+                   name_matches(name, "^at::|^torch::|^c10d::|^thrust::|^cub::") ||
+                   (text_starts_with(name, "cuda") && isupper((unsigned char)name[4]))
                ? PLACE_LIBRARY
                : PLACE_USER;
 }
@@ -233,6 +236,13 @@ static void stack_load(struct places *places, uint32_t stack, struct place *out)
         if (!frame_recall(places, &places->by_frame, stack, out))
             frame_remember(places, &places->by_frame, stack,
                            stack_frame(places, &dictionary->frames.items[stack - 1]), out);
+    }
+    /* nvcc's stub is called by a function named after the kernel; the launch is one further out. */
+    for (size_t i = 1; i < out->count; i++) {
+        if (text_starts_with(query_string(places->query, out->items[i - 1].name),
+                             "__device_stub_") &&
+            out->items[i].role == PLACE_USER && out->items[i].has_line)
+            out->items[i].role = PLACE_LIBRARY;
     }
     frames_reverse(out, 0);
 }

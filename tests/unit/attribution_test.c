@@ -165,6 +165,21 @@ static void native_stacks_keep_what_matters(void **folder)
     scene_end(&scene);
 }
 
+static void a_launch_site_is_not_the_kernel_stub(void **folder)
+{
+    static const char *const frames[] = {"run()", "chase(int*)", "__device_stub__Z5chasePi(int*)"};
+    struct scene scene;
+
+    scene_begin(&scene, *folder, PROFILE_IMPORTED);
+    for (uint32_t i = 0; i < COUNT_OF(frames); i++)
+        scene.stack = scene_frame(&scene, scene.stack, FRAME_NATIVE, frames[i], "a.cu", 30 - i);
+    scene_kernel(&scene, "chase(int*)", 10, 10, 20);
+    scene_kernel(&scene, "chase(int*)", 40, 40, 50);
+    assert_string_equal(string_at(scene_ask(&scene, "idle_gaps", "{}"), "gaps.0.source"),
+                        "run (a.cu:30)");
+    scene_end(&scene);
+}
+
 static void long_names_fit_and_pages_cover_every_row(void **folder)
 {
     struct scene scene;
@@ -276,6 +291,7 @@ int main(void)
         cmocka_unit_test(operators_imply_their_work),
         scratch_test(counters_fold_and_layers_do_not),
         scratch_test(native_stacks_keep_what_matters),
+        scratch_test(a_launch_site_is_not_the_kernel_stub),
         scratch_test(long_names_fit_and_pages_cover_every_row),
         scratch_test(stalls_count_each_sample_once),
         scratch_test(ratios_have_no_counts_and_no_timeline),
