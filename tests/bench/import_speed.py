@@ -41,11 +41,11 @@ FROM json_each(CAST(readfile('trace.json') AS TEXT), '$.traceEvents')
 WHERE value ->> 'cat' IN {WORK}
 """
 DUCKDB_SOURCE = f"""
-SELECT * FROM (
-    SELECT unnest(traceEvents, recursive := true) FROM read_json(
+SELECT event.pid, event.ts, event.dur FROM (
+    SELECT unnest(traceEvents) AS event FROM read_json(
         'trace.json', maximum_object_size = {{size}},
         columns = {{{{traceEvents: 'STRUCT(cat VARCHAR, pid VARCHAR, ts DOUBLE, dur DOUBLE)[]'}}}}))
-WHERE cat IN {WORK}
+WHERE event.cat IN {WORK}
 """
 
 
@@ -176,14 +176,13 @@ def main() -> None:
             "stallscope, scaled": lambda: run_stallscope(binary, "scaled.json", folder, "c"),
             "sqlite3 json_each": lambda: run_peer(["sqlite3", ":memory:"], SQLITE_SOURCE, folder),
         }
-        if options.duckdb:
-            command = [options.duckdb, "-noheader", "-list", "-c"]
-            source = DUCKDB_SOURCE.format(size=size + 1024)
-            programs["DuckDB"] = lambda: run_peer(command, source, folder)
         runs: dict[str, list[Run]] = {program: [] for program in programs}
         for _ in range(options.runs):
             for program, run in programs.items():
                 runs[program].append(run())
+        if options.duckdb:  # once: it is far from the fastest
+            command = [options.duckdb, "-noheader", "-list", "-c"]
+            runs["DuckDB"] = [run_peer(command, DUCKDB_SOURCE.format(size=size + 1024), folder)]
     sys.exit(0 if report(runs, size / 1e6) else 1)
 
 
