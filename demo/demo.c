@@ -1,6 +1,5 @@
 /* Asks the real MCP server about the recordings in samples/, as an agent would. */
 #include <signal.h>
-#include <unistd.h>
 
 #include "cli/readable.h"
 #include "demo/client.h"
@@ -9,37 +8,21 @@
 
 static const struct question {
     const char *words;
-    const char *samples[2]; /* the first that exists */
+    const char *sample;
     const char *tool, *arguments;
 } questions[] = {
-    {"Is the GPU busy in this ResNet training job?",
-     {"resnet_dataloader.json.gz"},
-     "gpu_busy_verdict",
-     "{}"},
-    {"Which code launches its GPU work?",
-     {"resnet_dataloader.json.gz"},
-     "kernel_attribution",
+    {"Is the GPU busy in this ResNet training job?", "resnet_dataloader.json.gz",
+     "gpu_busy_verdict", "{}"},
+    {"Which code launches its GPU work?", "resnet_dataloader.json.gz", "kernel_attribution",
      "{\"group_by\": \"operator\", \"limit\": 3}"},
-    {"Why do the kernels of this CUDA program stall?",
-     {"planted_stalls.stallrec.zst", "ncu_raw.csv"},
-     "top_stalls",
+    {"Why do the kernels of this CUDA program stall?", "planted_stalls.stallrec.zst", "top_stalls",
      "{\"limit\": 4}"},
 };
-
-static char *sample_find(const char *folder, const struct question *question)
-{
-    char *path = text_format("%s/%s", folder, question->samples[0]);
-
-    if (!path || access(path, F_OK) == 0 || !question->samples[1])
-        return path;
-    free(path);
-    return text_format("%s/%s", folder, question->samples[1]);
-}
 
 static int question_ask(struct client *client, const char *folder, const struct question *question,
                         struct error *error)
 {
-    char *path = sample_find(folder, question);
+    char *path = text_format("%s/%s", folder, question->sample);
     json_t *imported = client_call(client, "import_trace", json_pack("{s:s}", "path", path), error);
     json_t *arguments, *answer;
     struct text page = {0};

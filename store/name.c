@@ -39,11 +39,13 @@ size_t trace_stem_size(const char *path)
 {
     /* Outermost first, so that one pass takes off ".pt.trace.json.gz". */
     static const char *const extensions[] = {
-        ".gz",     ".zst",      ".zstd",       ".json",
-        ".sqlite", ".nsys-rep", ".pftrace",    ".perfetto-trace",
-        ".csv",    ".rpd",      ".db",         ".folded",
-        ".txt",    ".pb",       ".xplane",     ".trace",
-        ".pt",     ".py",       ".stallscope",
+        ".gz",       ".zst",        ".zstd",
+        ".stallrec", ".json",       ".sqlite",
+        ".nsys-rep", ".pftrace",    ".perfetto-trace",
+        ".csv",      ".rpd",        ".db",
+        ".folded",   ".txt",        ".pb",
+        ".xplane",   ".trace",      ".pt",
+        ".py",       ".stallscope",
     };
     size_t size = strlen(path);
 

@@ -63,7 +63,7 @@ class CommandLine(harness.StoreTest):
     def test_the_demo(self):
         demo = [harness.BUILD / "stallscope-demo", harness.BIN, self.store, SAMPLE.parent]
         text = subprocess.run(demo, capture_output=True, text=True, check=True, timeout=120).stdout
-        for expected in "host_bound", "aten::convolution_backward", "long_scoreboard":
+        for expected in "host_bound", "aten::convolution", "long_scoreboard", "pointer_chase":
             self.assertIn(expected, text)
         self.assertIn("claude mcp add stallscope -- ", text)
 
