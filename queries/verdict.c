@@ -11,6 +11,7 @@
 #define BOUND_SHARE 0.30
 #define GPU_BOUND_SHARE 0.90
 #define MIN_WINDOWS 3
+#define UNEVEN_SHARE 0.05
 
 /* The parts of a span that can name a verdict have that verdict's value; busy time follows. */
 #define PART_BUSY VERDICT_GPU_BOUND
@@ -18,7 +19,9 @@
 
 struct judgement {
     struct device_row total;
-    enum verdict verdict, observed;
+    /* The total, or if sampled, the same span split as the weighted windows split the run. */
+    struct device_row typical;
+    enum verdict verdict, observed, estimated; /* given; of `total`; of `typical` */
     /* Other verdicts that sampling error, or the slowdown from tracing, leaves open, as bits. */
     unsigned by_sampling, by_tracing;
     size_t windows;
@@ -203,13 +206,31 @@ static bool is_sampled(const struct query *query)
     return query->mode == PROFILE_DUTY_CYCLED && query->scope.step == SCOPE_ANY;
 }
 
+/* Windows differ in length and spacing, so a phase can fill more of them than it does of the run.
+ */
+static struct device_row row_weighted(int64_t span_ns, const struct estimate parts[PART_COUNT])
+{
+    struct device_row row = {.observed_ns = span_ns};
+    int64_t ns[PART_COUNT];
+
+    for (int part = 0; part < PART_COUNT; part++)
+        ns[part] = (int64_t)ceil(parts[part].value * (double)span_ns);
+    row.busy.exposed_communication_ns = ns[VERDICT_COMMUNICATION_BOUND];
+    row.busy.exposed_copy_ns = ns[VERDICT_TRANSFER_BOUND];
+    row.busy.compute_ns = max_i64(ns[PART_BUSY] - busy_total(&row.busy), 0);
+    row.idle_before_launch_ns = ns[VERDICT_HOST_BOUND];
+    row.idle_after_launch_ns = ns[VERDICT_DEPENDENCY_BOUND];
+    return row;
+}
+
 static void sampling_judge(struct query *query, struct summary *windows, struct judgement *out)
 {
     size_t count = windows->devices.count;
     struct window_sample *samples = calloc(count, sizeof(*samples));
     struct estimate parts[PART_COUNT];
 
-    if (!query_allocated(query, samples))
+    query_allocated(query, samples);
+    if (!samples)
         return;
     array_sort(&windows->devices, row_compare);
     for (size_t i = 0; i < count; i++) {
@@ -226,7 +247,9 @@ static void sampling_judge(struct query *query, struct summary *windows, struct 
         parts[part] = windows_estimate(samples, count);
     }
     out->busy = parts[PART_BUSY];
-    out->by_sampling = verdicts_within(parts) & ~(1U << out->observed);
+    out->typical = row_weighted(out->total.observed_ns, parts);
+    out->verdict = out->estimated = verdict_of(&out->typical);
+    out->by_sampling = verdicts_within(parts) & ~(1U << out->estimated);
     free(samples);
 }
 
@@ -236,7 +259,8 @@ static struct judgement judge(struct query *query, int64_t device)
     struct summary windows = {0};
     double slowdown = 0;
 
-    out.verdict = out.observed = verdict_of(&out.total);
+    out.typical = out.total;
+    out.verdict = out.observed = out.estimated = verdict_of(&out.total);
     if (query->mode == PROFILE_IMPORTED)
         return out;
     rows_merge(query, device, true, &windows);
@@ -244,16 +268,16 @@ static struct judgement judge(struct query *query, int64_t device)
     for (size_t i = 0; i < out.windows; i++)
         slowdown += slowdown_in(query, &windows.devices.items[i]);
     out.slowdown_ns = (int64_t)slowdown;
-    out.by_tracing = 1U << verdict_untraced(out.total, out.slowdown_ns) & ~(1U << out.observed);
     if (is_sampled(query) && out.windows)
         sampling_judge(query, &windows, &out);
+    out.by_tracing = 1U << verdict_untraced(out.typical, out.slowdown_ns) & ~(1U << out.estimated);
     summary_free(&windows);
     if (out.observed == VERDICT_NO_GPU_ACTIVITY) {
         out.by_sampling = 0;
         if (out.total.activities)
             out.verdict = VERDICT_INSUFFICIENT_DATA;
     } else if ((out.by_sampling && out.windows < MIN_WINDOWS) ||
-               (out.observed < VERDICT_GPU_BOUND && out.by_tracing == 1U << VERDICT_GPU_BOUND)) {
+               (out.estimated < VERDICT_GPU_BOUND && out.by_tracing == 1U << VERDICT_GPU_BOUND)) {
         out.verdict = VERDICT_INSUFFICIENT_DATA;
     }
     return out;
@@ -290,6 +314,15 @@ static void estimate_set(struct query *query, json_t *object, const struct judge
                    rounded(100 * busy->least, 1), rounded(100 * busy->most, 1));
 }
 
+static bool windows_are_uneven(const struct judgement *judgement)
+{
+    int64_t apart_ns =
+        part_of(&judgement->typical, PART_BUSY) - part_of(&judgement->total, PART_BUSY);
+
+    return judgement->estimated != judgement->observed ||
+           fabs((double)apart_ns) > UNEVEN_SHARE * (double)judgement->total.observed_ns;
+}
+
 static void recording_report(struct query *query, const struct judgement *judgement)
 {
     const struct profile_info *info = profile_info(query->profile);
@@ -304,6 +337,11 @@ static void recording_report(struct query *query, const struct judgement *judgem
                (json_int_t)info->windows.count, "pause_ns", (json_int_t)pause_ns,
                "estimated_slowdown_ns", (json_int_t)slowdown_ns, "estimated_overhead_pct_of_run",
                percent((double)(pause_ns + slowdown_ns), (double)info->trace_wall_ns));
+    if (windows_are_uneven(judgement))
+        query_caveat(query, "uneven_windows",
+                     "One phase, such as a warm-up, has more of the observed time than of the run. "
+                     "The verdict and whole_run_estimate correct for that; other figures do not. "
+                     "Choose a phase with start_ms and end_ms.");
     if (judgement->by_sampling)
         query_caveat(query, "few_windows",
                      "With %zu windows, sampling error alone could change the verdict: see "
@@ -350,6 +388,9 @@ static void summary_set(struct query *query, const struct judgement *judgement)
         text_printf(&text, " %.1f%% of that time is %s.",
                     percent((double)part_of(total, largest), (double)total->observed_ns),
                     because[largest]);
+    if (windows_are_uneven(judgement))
+        text_printf(&text, " Over the whole run it is busy for an estimated %.1f%%.",
+                    100 * judgement->busy.value);
     query_set(query, query->result, "summary",
               text.failed ? NULL : json_string(text_string(&text)));
     text_free(&text);
@@ -361,7 +402,7 @@ static bool devices_agree(struct query *query, enum verdict verdict)
         struct device_row total =
             query_has_device(query, id) ? device_total(query, id) : (struct device_row){0};
 
-        if (total.observed_ns && verdict_of(&total) != verdict)
+        if (total.observed_ns && judge(query, id).estimated != verdict)
             return false;
     }
     return true;
@@ -401,7 +442,7 @@ enum verdict verdict_report(struct query *query)
         all.verdict = all.observed = VERDICT_INSUFFICIENT_DATA;
     verdict_set(query, query->result, &all);
     query_set(query, query->result, "devices_agree",
-              json_boolean(devices_agree(query, all.observed)));
+              json_boolean(devices_agree(query, all.estimated)));
     if (busy_total(&total->busy)) {
         json_t *split;
 

@@ -11,9 +11,10 @@ struct assembler;
 
 /* What one duty-cycled window found out about the job, and cost it. */
 struct window_report {
-    bool attached, sampled;                   /* in any process */
-    bool gave_up;                             /* some process could not be paused in time */
-    bool had_work;                            /* enough for stall samples to be worth taking */
+    bool attached, sampled; /* in any process */
+    bool gave_up;           /* some process could not be paused in time */
+    bool dormant;           /* the GPU got no work, in the window or since the last */
+    bool had_work;          /* enough for stall samples to be worth taking */
     int64_t pause_ns, slowdown_ns, traced_ns; /* of the process that paid most */
     int64_t step_ns;                          /* the job's work repeats no sooner than this */
     int64_t queue_ns;                         /* the longest that a launch waited for the GPU */

@@ -111,7 +111,7 @@ static inline bool assembler_check(struct assembler *assembler, bool allocated)
 }
 
 /* sources.c: turns a process's messages into pending records. */
-struct source *source_create(struct assembler *assembler, const struct wire_message *hello);
+struct source *source_create(struct assembler *assembler, const struct wire_message *message);
 void source_destroy(struct source *source);
 void source_feed(struct assembler *assembler, struct source *source,
                  const struct wire_message *message);
@@ -136,7 +136,7 @@ void ranges_commit(struct assembler *assembler, struct source *source, int64_t u
 void launches_match(struct assembler *assembler);
 void launches_verify(struct assembler *assembler, bool drained);
 struct pending_call *launch_of(const struct assembler *assembler,
-                               const struct pending_activity *activity);
+                               const struct pending_activity *pending);
 
 /* stalls.c: adds the pending samples, as exact totals and thinned rows. */
 void stalls_commit(struct assembler *assembler);

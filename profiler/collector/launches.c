@@ -76,7 +76,7 @@ void launches_verify(struct assembler *assembler, bool drained)
         dropped++;
     }
     /* Once the GPU has drained, a replay without kernels means that another has been given them. */
-    for (size_t i = 0; drained && i < assembler->calls.count; i++) {
+    for (size_t i = 0; drained && assembler->calls.items && i < assembler->calls.count; i++) {
         const struct pending_call *call = &assembler->calls.items[i];
 
         if (call->work == WIRE_WORK_GRAPH && !call->answered)

@@ -81,7 +81,7 @@ static bool is_affordable(const struct schedule *schedule, bool stalls, int64_t 
     const struct schedule_account *kind = stalls ? &schedule->stalls : &schedule->timing;
     int64_t run_ns = at_ns - schedule->started_ns, cost_ns = cost_expected(schedule, kind);
     int64_t earned_ns = scaled(run_ns, schedule->options.overhead * AIM);
-    double released = (double)(run_ns + RELEASE_NS / 4) / (double)(run_ns + RELEASE_NS);
+    double released = ((double)run_ns + RELEASE_NS / 4.0) / (double)(run_ns + RELEASE_NS);
     double share = schedule->options.stall_share;
 
     /* Until there has been one, its cost is a guess. */
@@ -169,8 +169,11 @@ void schedule_charge(struct schedule *schedule, const struct window_plan *plan,
                      const struct window_report *report, int64_t now_ns)
 {
     struct schedule_account *kind = report->sampled ? &schedule->stalls : &schedule->timing;
+    int64_t cost_ns = report->pause_ns + report->slowdown_ns;
 
-    kind->spent_ns += report->pause_ns + report->slowdown_ns;
+    /* A window on an idle GPU is free, but spending that would crowd windows into idle phases. */
+    kind->spent_ns +=
+        report->attached && !report->had_work ? max_i64(cost_ns, kind->pause_ns) : cost_ns;
     if (report->gave_up) {
         schedule->hold_limit_ns = min_i64(2 * schedule->hold_limit_ns, LONGEST_HOLD_NS);
         schedule->timing.pause_ns = max_i64(schedule->timing.pause_ns, 2 * report->pause_ns);
@@ -183,10 +186,10 @@ void schedule_charge(struct schedule *schedule, const struct window_plan *plan,
     if (plan->stalls && (schedule->stalls_failed = !report->sampled))
         schedule->stalls_resume_ns = now_ns + STALL_RETRY_NS;
     /* The first of each kind also loads code, and says little about the next. */
-    if (kind->windows > 1)
+    if (kind->windows > 1 && report->had_work)
         kind->pause_ns = (kind->pause_ns + report->pause_ns) / 2;
     schedule->had_work = report->had_work;
-    if (!report->traced_ns)
+    if (!report->traced_ns || report->dormant)
         return;
     schedule->slowdown =
         (schedule->slowdown + (double)report->slowdown_ns / (double)report->traced_ns) / 2;

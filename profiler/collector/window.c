@@ -81,6 +81,7 @@ static void source_charge(struct assembler *assembler, const struct source *sour
     if (source->attached.window != window->window)
         return;
     report->attached |= source->attached.outcome == WIRE_DONE;
+    report->dormant &= !(source->attached.submissions_per_second > 0);
     report->gave_up |= source->attached.outcome == WIRE_BUSY;
     if (source_attached(source, window) && source->detached.window == window->window) {
         pause_ns += out->held_ns;
@@ -223,7 +224,8 @@ int window_commit(struct assembler *assembler, const struct wire_window *window,
 
     if (!window->window || !time_is_sane(window->start_ns) || !time_is_sane(window->end_ns))
         return 0;
-    assembler->report = (struct window_report){.sampled = assembler->sampling};
+    assembler->report = (struct window_report){.sampled = assembler->sampling,
+                                               .dormant = !assembler->activities.count};
     assembler->sampling = false;
     array_sort(&assembler->activities, activity_compare);
     for (size_t i = 0; i < assembler->devices.count; i++) {

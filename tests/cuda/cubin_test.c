@@ -110,7 +110,7 @@ static void damaged_images_are_survived(void **state)
     int readable = 0;
 
     (void)state;
-    for (int i = 0; i < 2000; i++) {
+    for (int i = 0; image.bytes && i < 2000; i++) {
         char *byte = image.bytes + random_below(&random, (int64_t)image.size), before = *byte;
 
         *byte = (char)random_next(&random);

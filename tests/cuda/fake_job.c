@@ -354,6 +354,7 @@ int main(int argc, char **argv)
         {"flood", run_flood},
         {"descriptors", run_descriptors},
     };
+    const char *rank = getenv("LOCAL_RANK");
     CUmodule module;
 
     library = dlopen("libcuda.so.1", RTLD_LAZY);
@@ -361,7 +362,7 @@ int main(int argc, char **argv)
         return 2;
     argument = argc > 3 ? argv[3] : "0";
     CALL(cuInit, 0);
-    device_use(getenv("LOCAL_RANK") ? (int)strtol(getenv("LOCAL_RANK"), NULL, 10) : 0);
+    device_use(rank ? (int)strtol(rank, NULL, 10) : 0);
     CALL(cuModuleLoadData, &module, image_read(getenv("FAKE_IMAGE")));
     CALL(cuModuleGetFunction, &first_kernel, module, "_Z13pointer_chasePKjPji");
     CALL(cuModuleGetFunction, &second_kernel, module, "second");

@@ -94,11 +94,10 @@ def main() -> None:
     options = parser.parse_args()
     rig = Rig(options)
     gate_cost(rig)
-    for job in options.jobs:
-        if options.seconds:
-            at_defaults(rig, job, options.seconds)
-        if options.turns:
-            across_processes(rig, job, 2, options.turns)
+    for job in options.jobs if options.seconds else []:
+        at_defaults(rig, job, options.seconds)
+    for job in options.jobs if options.turns else []:
+        across_processes(rig, job, 2, options.turns)
 
 
 if __name__ == "__main__":

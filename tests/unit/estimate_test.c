@@ -183,7 +183,8 @@ static void windows_stand_for_their_stretch_of_the_run(void **folder)
     assert_int_equal(int_at(result, "devices.0.busy_ns"), 20 * MILLISECOND);
     assert_true(fabs(number_at(result, "whole_run_estimate.busy_pct") - 25) < 4);
     assert_true(number_at(result, "whole_run_estimate.low_95_pct") < 25);
-    assert_string_equal(string_at(result, "could_also_be.0"), "host_bound");
+    assert_string_equal(string_at(result, "verdict"), "host_bound");
+    assert_string_equal(string_at(result, "observed_verdict"), "mixed");
     assert_int_equal(int_at(result, "recording.pause_ns"), 25 * MILLISECOND);
     assert_int_equal(int_at(scene_ask(&scene, "idle_gaps", "{}"), "idle_ns"), 5 * MILLISECOND);
     scene_end(&scene);
@@ -201,7 +202,7 @@ static void doubt_is_stated(void **folder)
         {10, 250, 0, "host_bound", NULL},
         {40, 600, 200, "host_bound", "tracing_slowdown"},
         {40, 600, 390, "insufficient_data", "tracing_slowdown"},
-        {5, 0, 0, "no_gpu_activity", NULL},
+        {5, 0, 0, "insufficient_data", NULL}, /* the work may lie between the windows */
     };
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {

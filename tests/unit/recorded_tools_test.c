@@ -93,6 +93,39 @@ static void sql_sees_every_segment(void **state)
     store_close(store);
 }
 
+/* Of a 100 s run, the first 2 s are idle and closely observed; short windows see the rest busy. */
+static void a_closely_observed_warm_up_does_not_decide_the_verdict(void **state)
+{
+    struct store *store = store_open(*state, NULL);
+    struct writer *writer = writer_open(
+        store,
+        &(struct writer_options){
+            .name = "job", .format = "cuda", .source = "job", .mode = PROFILE_DUTY_CYCLED},
+        NULL);
+    json_t *result;
+
+    writer_add_process(writer, &(struct process){.rank = RANK_NONE});
+    writer_add_device(writer, &(struct device){.rank = RANK_NONE});
+    for (int64_t at = 0; at < 100 * SECOND; at += 2 * SECOND) {
+        int64_t end = at + (at ? 20 : 1900) * MILLISECOND;
+
+        writer_add_coverage(writer, &(struct coverage){at, end, 0, 1, COVERAGE_ACTIVITY});
+        if (at)
+            writer_add_activity(writer, &(struct activity){at, end, .process = 1, .device = 1,
+                                                           .name = writer_cstring(writer, "gemm")});
+        assert_int_equal(writer_commit_window(writer, NULL, NULL), 0);
+    }
+    assert_int_equal(writer_finish(writer, NULL), 0);
+    writer_close(writer);
+    store_close(store);
+    result = call(*state, "gpu_busy_verdict", "{}");
+    assert_string_equal(json_string_value(json_object_get(result, "verdict")), "gpu_bound");
+    assert_string_equal(json_string_value(json_object_get(result, "observed_verdict")),
+                        "host_bound");
+    assert_true(json_is_true(json_object_get(result, "devices_agree")));
+    json_decref(result);
+}
+
 static void time_between_windows_is_no_gap(void **state)
 {
     json_t *result = call(*state, "timeline", "{\"rank\": 0, \"start_ms\": 6, \"end_ms\": 1001}");
@@ -120,6 +153,8 @@ int main(void)
         cmocka_unit_test(sql_sees_every_segment),
         cmocka_unit_test(time_between_windows_is_no_gap),
         cmocka_unit_test(a_late_start_in_each_window_makes_no_straggler),
+        cmocka_unit_test_setup_teardown(a_closely_observed_warm_up_does_not_decide_the_verdict,
+                                        scratch_setup, scratch_teardown),
     };
 
     return cmocka_run_group_tests(tests, recording_setup, scratch_teardown);

@@ -7,7 +7,7 @@
 struct job_model {
     int64_t pause_ns, stall_pause_ns, step_ns;
     double slowdown;
-    bool refuses_stalls, never_pauses;
+    bool refuses_stalls, never_pauses, dormant;
 };
 
 struct outcome {
@@ -43,6 +43,11 @@ static struct outcome simulate(const struct schedule_options *options, const str
             report.slowdown_ns = (int64_t)(job->slowdown * (double)report.traced_ns);
             report.step_ns = min_i64(job->step_ns, report.traced_ns);
         }
+        if (job->dormant)
+            report = (struct window_report){.attached = true,
+                                            .dormant = true,
+                                            .traced_ns = report.traced_ns,
+                                            .step_ns = report.traced_ns};
         now_ns = plan.at_ns + report.traced_ns + report.pause_ns;
         schedule_charge(&schedule, &plan, &report, now_ns);
         outcome.windows++;
@@ -60,10 +65,10 @@ static struct outcome simulate(const struct schedule_options *options, const str
 static void cost_stays_under_the_limit_and_near_it(void **state)
 {
     static const struct job_model jobs[] = {
-        {15 * MILLISECOND, 150 * MILLISECOND, MILLISECOND, 0, false, false},
-        {15 * MILLISECOND, 150 * MILLISECOND, 50 * MICROSECOND, 0.7, false, false},
-        {60 * MILLISECOND, 200 * MILLISECOND, 300 * MILLISECOND, 0.05, false, false},
-        {15 * MILLISECOND, 0, MILLISECOND, 0.1, true, false},
+        {15 * MILLISECOND, 150 * MILLISECOND, MILLISECOND, 0, false, false, false},
+        {15 * MILLISECOND, 150 * MILLISECOND, 50 * MICROSECOND, 0.7, false, false, false},
+        {60 * MILLISECOND, 200 * MILLISECOND, 300 * MILLISECOND, 0.05, false, false, false},
+        {15 * MILLISECOND, 0, MILLISECOND, 0.1, true, false, false},
     };
     struct schedule_options options = defaults;
 
@@ -81,7 +86,8 @@ static void cost_stays_under_the_limit_and_near_it(void **state)
 
 static void a_five_second_program_gets_timings_and_stalls(void **state)
 {
-    struct job_model job = {15 * MILLISECOND, 250 * MILLISECOND, MILLISECOND, 0.02, false, false};
+    struct job_model job = {
+        15 * MILLISECOND, 250 * MILLISECOND, MILLISECOND, 0.02, false, false, false};
     struct schedule_options options = defaults;
 
     (void)state;
@@ -104,9 +110,20 @@ static void failed_attempts_are_paid_for_too(void **state)
     assert_true(outcome.worst_excess_ns <= 0);
 }
 
+static void an_idle_job_gets_no_more_or_longer_windows(void **state)
+{
+    struct outcome outcome =
+        simulate(&defaults, &(struct job_model){.dormant = true}, 600 * SECOND);
+
+    (void)state;
+    assert_in_range(outcome.windows, 50, 300);
+    assert_true(outcome.last_length_ns < 100 * MILLISECOND);
+}
+
 static void a_window_limit_is_spread_over_days(void **state)
 {
-    struct job_model job = {15 * MILLISECOND, 150 * MILLISECOND, MILLISECOND, 0, false, false};
+    struct job_model job = {
+        15 * MILLISECOND, 150 * MILLISECOND, MILLISECOND, 0, false, false, false};
     struct schedule_options options = defaults;
     struct outcome outcome;
 
@@ -123,6 +140,7 @@ int main(void)
         cmocka_unit_test(cost_stays_under_the_limit_and_near_it),
         cmocka_unit_test(a_five_second_program_gets_timings_and_stalls),
         cmocka_unit_test(failed_attempts_are_paid_for_too),
+        cmocka_unit_test(an_idle_job_gets_no_more_or_longer_windows),
         cmocka_unit_test(a_window_limit_is_spread_over_days),
     };
 

@@ -17,7 +17,8 @@ bool full_attach(uint32_t factor)
 {
     struct tracing_options options = {.wants_code = factor, .new_factor = factor};
 
-    return shim.engaged = cupti_load() && tracing_attach(&options);
+    shim.engaged = cupti_load() && tracing_attach(&options);
+    return shim.engaged;
 }
 
 static void tick_send(int64_t settled_ns)

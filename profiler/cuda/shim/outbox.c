@@ -61,7 +61,8 @@ static int socket_if_ours(void)
 
     if (fd >= 0 && !fstat(fd, &status) && S_ISSOCK(status.st_mode) && status.st_ino == box.inode)
         return fd;
-    return box.socket = -1;
+    box.socket = -1;
+    return -1;
 }
 
 void outbox_forget(void)

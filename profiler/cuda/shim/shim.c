@@ -173,7 +173,7 @@ static bool shim_start(void)
         if (shim.gate->has_neighbour())
             neighbour_starting("before CUDA started");
     }
-    if (!driver_load() || (full && (shim.yielded || !full_attach(strtoul(factor, NULL, 10)))))
+    if (!driver_load() || (factor && (shim.yielded || !full_attach(strtoul(factor, NULL, 10)))))
         return false;
     return shim_precede_exit_handlers() && worker_start();
 }

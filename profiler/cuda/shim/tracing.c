@@ -166,8 +166,9 @@ bool tracing_attach(const struct tracing_options *options)
         if (!result)
             result = activities_enable();
         shim.epoch++;
+        shim.recording = !result;
         if (!result)
-            return shim.recording = true;
+            return true;
         cupti.cuptiFinalize();
     }
     outbox_notice("cupti_unavailable", 1,
