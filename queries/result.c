@@ -188,7 +188,10 @@ static void missing_explain(struct query *query)
 bool query_require_activity(struct query *query)
 {
     for (size_t i = 0; i < query->summary.devices.count; i++) {
-        if (query->summary.devices.items[i].activities)
+        const struct device_row *row = &query->summary.devices.items[i];
+
+        /* A window may lie wholly inside a kernel that started before it. */
+        if (row->activities || busy_total(&row->busy))
             return true;
     }
     missing_explain(query);
