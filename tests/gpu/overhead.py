@@ -38,7 +38,7 @@ def lost_ns(times: list[int], windows: list[Attachment], index: int) -> float:
     after = max(bisect(times, min(ceiling, times[last] + NEIGHBOURHOOD_NS)) - 1, last)
     quiet_steps = first - before + after - last
     if not quiet_steps:
-        return window.end_ns - window.start_ns
+        return window.end_ns - window.start_ns  # no pace to compare with: assume the worst
     pace = (times[first] - times[before] + times[after] - times[last]) / quiet_steps
     return times[last] - times[first] - (last - first) * pace
 
@@ -49,12 +49,10 @@ def at_defaults(rig: Rig, job: str, seconds: float) -> None:
     windows = [w for w in rig.attachments(job) if times[0] < w.start_ns and w.end_ns < times[-1]]
     losses = [lost_ns(times, windows, i) for i in range(len(windows))]
     late = [loss for loss, w in zip(losses, windows) if w.start_ns > times[0] + START_UP_NS]
-    length = times[-1] - times[0]
-    quiet_ms = (length - sum(losses)) / (len(times) - 1) / 1e6
+    lost_pct = 100 * sum(late) / (times[-1] - times[0] - START_UP_NS)
     print(
-        f"{job} at defaults: {100 * sum(late) / (length - START_UP_NS):.2f}% after the first 10 s"
-        f" ({len(late)} windows), {100 * sum(losses) / length:.2f}% with them;"
-        f" {quiet_ms:.4f} ms a step between windows;"
+        f"{job} at defaults: {lost_pct:.2f}% after the first 10 s ({len(late)} windows);"
+        f" {mean_step_ms(times):.4f} ms a step over the whole run;"
         f" longest hold {max(max(w.held_ns) for w in windows) / 1e6:.0f} ms;"
         f" own estimate {rig.tool('gpu_busy_verdict', job)['recording']}",
         flush=True,
@@ -89,7 +87,7 @@ def gate_cost(rig: Rig) -> None:
 def main() -> None:
     parser = Rig.parser(__doc__)
     parser.add_argument("jobs", nargs="*", default=JOBS)
-    parser.add_argument("--seconds", type=float, default=70, help="of each job at defaults")
+    parser.add_argument("--seconds", type=float, default=62, help="of each job at defaults")
     parser.add_argument("--turns", type=int, default=3, help="of 2 s, across processes")
     options = parser.parse_args()
     rig = Rig(options)
