@@ -309,6 +309,11 @@ const char *input_plain_file(struct input *input, struct error *error)
     return input->plain_path;
 }
 
+int input_plain_descriptor(const struct input *input)
+{
+    return decoder_is_compressed(input->decoder) ? -1 : input->fd;
+}
+
 bool input_truncated(const struct input *input)
 {
     return !input->ahead && decoder_truncated(input->decoder);

@@ -59,6 +59,8 @@ uint64_t input_offset(const struct input *input);
  * that needs a file. It lasts until input_close().
  */
 const char *input_plain_file(struct input *input, struct error *error);
+/* The input's own descriptor, for pread(), if it is a file that is not compressed; else -1. */
+int input_plain_descriptor(const struct input *input);
 /* For work that does not read: reports `done` of `total` of this file, and may be cancelled. */
 int input_progress(struct input *input, uint64_t done, uint64_t total, struct error *error);
 

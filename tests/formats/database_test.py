@@ -74,6 +74,16 @@ class NsysTest(FormatTest):
         self.load(path)
         self.assertEqual(self.caveats(), {"unmerged_log": 1})
 
+    def test_the_file_and_its_folder_are_left_alone(self):
+        data = database(kernels(3))
+        path = self.write(data, "folder/trace")
+        journal = self.write(b"\xd9\xd5\x05\xf9\x20\xa1\x63\xd7" + bytes(1016),
+                             "folder/trace-journal")
+        self.load(path)
+        self.assert_rows("SELECT count(*) FROM activities", (3,))
+        self.assertEqual(path.read_bytes(), data)
+        self.assertEqual(sorted(path.parent.iterdir()), [path, journal])
+
     def test_views_never_run(self):
         endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i"
         self.load(database(kernels(1) + "CREATE VIEW NVTX_EVENTS(start, end, globalTid) AS "

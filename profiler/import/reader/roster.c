@@ -19,6 +19,7 @@ enum entry_kind {
 
 struct roster_entry {
     enum entry_kind kind;
+    int64_t first, second;
     uint32_t id;   /* 0 until it is used */
     uint32_t name; /* in `symbols` */
     union {
@@ -28,8 +29,8 @@ struct roster_entry {
     };
 };
 
-static struct roster_entry *find_entry(struct roster *roster, enum entry_kind kind, int64_t first,
-                                       int64_t second)
+static struct roster_entry *look_up(struct roster *roster, enum entry_kind kind, int64_t first,
+                                    int64_t second)
 {
     uint64_t key = hash_combine(hash_combine(kind, (uint64_t)first), (uint64_t)second);
     uint64_t place = map_get(&roster->entry_by_key, key);
@@ -43,6 +44,8 @@ static struct roster_entry *find_entry(struct roster *roster, enum entry_kind ki
                                   map_put(&roster->entry_by_key, key, roster->entries.count)))
         return NULL;
     entry->kind = kind;
+    entry->first = first;
+    entry->second = second;
     if (kind == ENTRY_PROCESS)
         entry->process = (struct process){.pid = first, .rank = RANK_NONE};
     else if (kind == ENTRY_THREAD)
@@ -50,6 +53,17 @@ static struct roster_entry *find_entry(struct roster *roster, enum entry_kind ki
     else
         entry->device = (struct device){.number = (int32_t)first, .rank = RANK_NONE};
     return entry;
+}
+
+static inline struct roster_entry *find_entry(struct roster *roster, enum entry_kind kind,
+                                              int64_t first, int64_t second)
+{
+    uint64_t number = (uint64_t)(kind == ENTRY_THREAD ? second : first);
+    struct roster_entry **recent = &roster->recent[kind][number % COUNT_OF(roster->recent[kind])];
+
+    if (!*recent || (*recent)->first != first || (*recent)->second != second)
+        *recent = look_up(roster, kind, first, second);
+    return *recent;
 }
 
 uint32_t roster_process(struct roster *roster, int64_t pid)
@@ -224,31 +238,39 @@ void roster_extend(struct roster *roster, int64_t time_ns)
 /* PyTorch marks operators and record_function ranges alike; only their names differ. */
 static bool names_an_operator(const char *name, size_t size)
 {
-    return (islower((unsigned char)name[0]) || name[0] == '_') && memmem(name, size, "::", 2);
+    if (!islower((unsigned char)name[0]) && name[0] != '_')
+        return false;
+    for (size_t i = 1; i < size; i++)
+        if (name[i] == ':' && name[i - 1] == ':')
+            return true;
+    return false;
 }
 
 /* What follows the label if the text starts with it, else `otherwise`. */
-static const char *after(const char *text, const char *label, const char *otherwise)
+static inline const char *after(const char *text, const char *end, const char *label,
+                                const char *otherwise)
 {
-    return text_starts_with(text, label) ? text + strlen(label) : otherwise;
+    size_t size = strlen(label);
+
+    return (size_t)(end - text) >= size && memcmp(text, label, size) == 0 ? text + size : otherwise;
 }
 
 void roster_add_range(struct roster *roster, struct span span, const char *text)
 {
-    const char *name_end = NULL, *sequence = NULL, *shapes = NULL;
+    const char *name_end = NULL, *sequence = NULL, *shapes = NULL, *end = text + strlen(text);
 
     for (const char *comma = text; !shapes && (comma = strchr(comma, ',')); comma++) {
-        sequence = after(comma, ", seq = ", after(comma, ", stashed seq = ", sequence));
-        shapes = after(comma, ", sizes = ", NULL);
-        if (!name_end && (sequence || shapes || text_starts_with(comma, ", op_id = ")))
+        sequence = after(comma, end, ", seq = ", after(comma, end, ", stashed seq = ", sequence));
+        shapes = after(comma, end, ", sizes = ", NULL);
+        if (!name_end && (sequence || shapes || after(comma, end, ", op_id = ", NULL)))
             name_end = comma;
     }
 
-    size_t size = name_end ? (size_t)(name_end - text) : strlen(text);
+    size_t size = (size_t)((name_end ? name_end : end) - text);
 
     span.name = writer_string(roster->writer, text, size);
     span.kind = SPAN_ANNOTATION;
-    if (text_starts_with(text, "ProfilerStep#")) {
+    if (after(text, end, "ProfilerStep#", NULL)) {
         span.kind = SPAN_STEP;
     } else if (sequence || span.correlation || names_an_operator(text, size)) {
         span.kind = SPAN_OPERATOR;

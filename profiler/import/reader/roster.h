@@ -22,6 +22,7 @@ struct roster {
     /* Private. */
     struct map entry_by_key, kernel_names;
     ARRAY_OF(struct roster_entry *) entries;
+    struct roster_entry *recent[3][16]; /* by kind, and by the last bits of the number */
     struct intern symbols;
     struct arena arena;
     struct process spare_process;

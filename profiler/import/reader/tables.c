@@ -1,19 +1,13 @@
 #include "profiler/import/reader/tables.h"
 
-#include <fcntl.h>
-#include <sqlite3.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
+#include "profiler/import/reader/btree.h"
+#include "profiler/import/reader/sqlite_file.h"
 #include "util/intern.h"
 #include "util/map.h"
 
 #define MAGIC "SQLite format 3"
-#define HEADER_BYTES 100
-#define PAGE_SIZE_AT 16
-#define WRITE_VERSION_AT 18
-#define PAGE_COUNT_AT 28
-#define PADDING_LIMIT 100 /* times the size of a file that was cut */
 #define TABLE_LIMIT 4096
 #define ROWS_BETWEEN_REPORTS 4096
 /* For progress only: the size of a typical row. */
@@ -21,14 +15,17 @@
 
 struct tables {
     struct input *input;
-    sqlite3 *database;
+    struct sqlite_file file;
     sqlite3_stmt *rows;
+    bool walking; /* rows come from `walk` into `values`, and `rows` has not been started */
+    struct btree *walk;
+    struct btree_value values[BTREE_COLUMN_LIMIT];
+    int64_t rows_walked;
     struct intern names, scanned, strings;
-    struct map string_by_id, writer_id_by_string;
+    struct map root_by_name, string_by_id, writer_id_by_string;
     struct error error;
     const char *table; /* the one being read */
-    uint64_t file_bytes, rows_read, text_bytes;
-    bool cut, has_log;
+    uint64_t rows_read, text_bytes;
 };
 
 bool tables_detect(const char *head, size_t size)
@@ -46,64 +43,13 @@ static void fail_in_table(struct tables *tables, const char *reason)
 {
     if (!tables->error.kind)
         error_set(&tables->error, ERROR_INVALID, "table %.80s: %s%s", tables->table, reason,
-                  tables->cut ? " (the file is cut short)" : "");
+                  tables->file.cut ? " (the file is cut short)" : "");
 }
 
 static void check_memory(struct tables *tables, bool allocated)
 {
     if (!allocated)
         error_no_memory(&tables->error);
-}
-
-/*
- * SQLite refuses a file that is shorter than its header says, or whose schema names a page past
- * its end. So our copy is trimmed to whole pages and then extended with a hole, which reads as
- * damage only where a scan reaches it. It also loses its log mode, which needs a writable folder.
- */
-static int prepare_copy(struct tables *tables, const char *path, struct error *error)
-{
-    uint8_t header[HEADER_BYTES];
-    struct stat status;
-    int result = -1, file = open(path, O_RDWR | O_CLOEXEC);
-
-    if (file < 0 || fstat(file, &status) < 0) {
-        error_errno(error, "cannot open the scratch copy");
-        goto done;
-    }
-    if (pread(file, header, sizeof(header), 0) != sizeof(header)) {
-        error_set(error, ERROR_INVALID, "the file is cut short inside its SQLite header");
-        goto done;
-    }
-
-    uint64_t page = (uint64_t)header[PAGE_SIZE_AT] << 8 | header[PAGE_SIZE_AT + 1];
-    uint64_t stated = 0;
-
-    page = page > 1 ? page : 65536;
-    for (int i = 0; i < 4; i++)
-        stated = stated << 8 | header[PAGE_COUNT_AT + i];
-    tables->file_bytes = (uint64_t)status.st_size;
-
-    uint64_t pages = tables->file_bytes / page;
-    uint64_t padded = stated < pages                   ? pages
-                      : stated / PADDING_LIMIT < pages ? stated
-                                                       : pages * PADDING_LIMIT;
-
-    tables->cut = pages < stated || tables->file_bytes % page;
-    tables->has_log = header[WRITE_VERSION_AT] == 2;
-    header[WRITE_VERSION_AT] = header[WRITE_VERSION_AT + 1] = 1;
-    for (int i = 0; i < 4 && tables->cut; i++)
-        header[PAGE_COUNT_AT + i] = (uint8_t)(padded >> (24 - 8 * i));
-    if (pwrite(file, header, sizeof(header), 0) != sizeof(header) ||
-        (tables->cut && (ftruncate(file, (off_t)(pages * page)) < 0 ||
-                         ftruncate(file, (off_t)(padded * page)) < 0))) {
-        error_errno(error, "cannot write the scratch copy");
-        goto done;
-    }
-    result = 0;
-done:
-    if (file >= 0)
-        close(file);
-    return result;
 }
 
 static bool log_is_beside(const struct input *input)
@@ -116,55 +62,45 @@ static bool log_is_beside(const struct input *input)
     return found;
 }
 
-static void harden(sqlite3 *database)
+static void stop(struct tables *tables)
 {
-    static const int disabled[] = {SQLITE_DBCONFIG_TRUSTED_SCHEMA, SQLITE_DBCONFIG_ENABLE_VIEW,
-                                   SQLITE_DBCONFIG_ENABLE_TRIGGER,
-                                   SQLITE_DBCONFIG_ENABLE_LOAD_EXTENSION, SQLITE_DBCONFIG_DQS_DML};
-
-    for (size_t i = 0; i < COUNT_OF(disabled); i++)
-        sqlite3_db_config(database, disabled[i], 0, NULL);
-    sqlite3_db_config(database, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
-    sqlite3_drop_modules(database, NULL);
-    sqlite3_limit(database, SQLITE_LIMIT_LENGTH, TABLES_VALUE_LIMIT);
-    sqlite3_limit(database, SQLITE_LIMIT_ATTACHED, 0);
-    sqlite3_exec(database, "PRAGMA cell_size_check = ON; PRAGMA mmap_size = 0", NULL, NULL, NULL);
+    sqlite3_finalize(tables->rows);
+    btree_close(tables->walk);
+    tables->rows = NULL;
+    tables->walk = NULL;
+    tables->walking = false;
 }
 
 static void start(struct tables *tables, const char *table, const char *sql)
 {
-    sqlite3_finalize(tables->rows);
-    tables->rows = NULL;
+    stop(tables);
     tables->table = table;
     check_memory(tables, sql != NULL);
-    if (!tables->error.kind && sqlite3_prepare_v2(tables->database, sql, -1, &tables->rows, NULL))
-        fail_in_table(tables, sqlite3_errmsg(tables->database));
+    if (!tables->error.kind &&
+        sqlite3_prepare_v2(tables->file.database, sql, -1, &tables->rows, NULL))
+        fail_in_table(tables, sqlite3_errmsg(tables->file.database));
 }
 
 struct tables *tables_open(struct input *input, struct error *error)
 {
-    const char *path = input_plain_file(input, error);
-    struct tables *tables = path ? calloc(1, sizeof(*tables)) : NULL;
+    struct tables *tables = calloc(1, sizeof(*tables));
 
     if (!tables) {
-        if (path)
-            error_no_memory(error);
+        error_no_memory(error);
         return NULL;
     }
     tables->input = input;
-    if (prepare_copy(tables, path, &tables->error) == 0 &&
-        sqlite3_open_v2(path, &tables->database, SQLITE_OPEN_READONLY | SQLITE_OPEN_NOMUTEX, NULL))
-        error_set(&tables->error, ERROR_SYSTEM, "%s", sqlite3_errmsg(tables->database));
-    if (!tables->error.kind) {
-        harden(tables->database);
+    if (sqlite_file_open(&tables->file, input, &tables->error) == 0) {
         /* A virtual table has no root page. */
         start(tables, "sqlite_master",
-              "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0");
+              "SELECT name, rootpage FROM sqlite_master WHERE type = 'table' AND rootpage > 0");
     }
     while (tables_next(tables)) {
         const char *name = tables_text(tables, 0);
+        uint32_t id = intern_add(&tables->names, name, strlen(name));
 
-        check_memory(tables, intern_add(&tables->names, name, strlen(name)));
+        check_memory(tables,
+                     id && map_put(&tables->root_by_name, id, (uint64_t)tables_integer(tables, 1)));
         if (intern_count(&tables->names) > TABLE_LIMIT)
             tables_fail(tables, "the database has more than 4096 tables");
     }
@@ -181,20 +117,21 @@ int tables_finish(struct tables *tables, struct writer *writer, struct error *er
     if (tables->error.kind) {
         result = error_set(error, tables->error.kind, "%s", error_message(&tables->error));
     } else {
-        if (tables->cut)
+        if (tables->file.cut)
             input_report_cut(tables->input, writer);
-        if (tables->has_log && log_is_beside(tables->input))
+        if (tables->file.has_log && log_is_beside(tables->input))
             writer_add_caveat(writer, "unmerged_log", 1,
                               "Rows in the -wal file beside the database were not read. Run "
                               "`sqlite3 FILE 'PRAGMA wal_checkpoint'` and import it again.");
     }
-    sqlite3_finalize(tables->rows);
-    sqlite3_close(tables->database);
+    stop(tables);
+    sqlite_file_close(&tables->file);
     intern_free(&tables->names);
     intern_free(&tables->scanned);
     intern_free(&tables->strings);
     map_free(&tables->string_by_id);
     map_free(&tables->writer_id_by_string);
+    map_free(&tables->root_by_name);
     error_clear(&tables->error);
     free(tables);
     return result;
@@ -232,9 +169,9 @@ bool tables_have_column(struct tables *tables, const char *table, const char *co
     bool found = false;
 
     /* The first call fails for a view, whatever sqlite_master says of it. */
-    if (sql && sqlite3_table_column_metadata(tables->database, NULL, table, column, NULL, NULL,
+    if (sql && sqlite3_table_column_metadata(tables->file.database, NULL, table, column, NULL, NULL,
                                              NULL, NULL, NULL) == SQLITE_OK)
-        sqlite3_prepare_v2(tables->database, sql, -1, &columns, NULL);
+        sqlite3_prepare_v2(tables->file.database, sql, -1, &columns, NULL);
     while (columns && !found && sqlite3_step(columns) == SQLITE_ROW)
         found = sqlite3_stricmp((const char *)sqlite3_column_text(columns, 1), column) == 0;
     sqlite3_finalize(columns);
@@ -242,10 +179,49 @@ bool tables_have_column(struct tables *tables, const char *table, const char *co
     return found;
 }
 
+/* Where a column goes among the scan's values; NULL if the scan does not ask for it. */
+static struct btree_value *value_named(struct tables *tables, const char *name)
+{
+    for (int i = 0; i < sqlite3_column_count(tables->rows); i++)
+        if (sqlite3_stricmp(sqlite3_column_name(tables->rows, i), name) == 0)
+            return &tables->values[i];
+    return NULL;
+}
+
+/* Only without keys and generated columns does a row hold just the declared columns, in order. */
+static void start_walk(struct tables *tables)
+{
+    enum {
+        NAME = 1,
+        KEY = 5,
+        HIDDEN
+    };
+    struct btree_value *targets[BTREE_COLUMN_LIMIT];
+    char *sql = sqlite3_mprintf("PRAGMA table_xinfo(%Q)", tables->table);
+    uint64_t root = map_get(&tables->root_by_name,
+                            intern_find(&tables->names, tables->table, strlen(tables->table)));
+    sqlite3_stmt *columns = NULL;
+    size_t count = 0;
+    int status = SQLITE_ERROR;
+
+    if (sql && sqlite3_column_count(tables->rows) <= BTREE_COLUMN_LIMIT)
+        sqlite3_prepare_v2(tables->file.database, sql, -1, &columns, NULL);
+    while (columns && (status = sqlite3_step(columns)) == SQLITE_ROW &&
+           count < BTREE_COLUMN_LIMIT && !sqlite3_column_int(columns, KEY) &&
+           !sqlite3_column_int(columns, HIDDEN))
+        targets[count++] = value_named(tables, (const char *)sqlite3_column_text(columns, NAME));
+    memset(tables->values, 0, sizeof(tables->values));
+    tables->rows_walked = 0;
+    if (status == SQLITE_DONE && root <= UINT32_MAX)
+        tables->walk = btree_open(tables->file.descriptor, (uint32_t)root, targets, count);
+    tables->walking = tables->walk != NULL;
+    sqlite3_finalize(columns);
+    sqlite3_free(sql);
+}
+
 void tables_scan(struct tables *tables, const char *table, const char *columns)
 {
-    sqlite3_finalize(tables->rows);
-    tables->rows = NULL;
+    stop(tables);
     tables->table = table = find_table(tables, table);
     if (!table || tables->error.kind)
         return;
@@ -263,45 +239,72 @@ void tables_scan(struct tables *tables, const char *table, const char *columns)
         if (tables_have_column(tables, table, column))
             sqlite3_str_appendf(sql, "\"%w\"", column);
         else if (optional)
-            sqlite3_str_appendall(sql, "NULL");
+            sqlite3_str_appendf(sql, "NULL AS \"absent %w\"", column);
         else if (!tables->error.kind)
             error_set(&tables->error, ERROR_INVALID, "table %.80s has no stored column %s", table,
                       column);
         sqlite3_str_appendall(sql, rest ? ", " : "");
     }
-    sqlite3_str_appendf(sql, " FROM \"%w\" NOT INDEXED", table);
+    sqlite3_str_appendf(sql, " FROM \"%w\" NOT INDEXED LIMIT -1 OFFSET ?", table);
 
     char *text = sqlite3_str_finish(sql);
 
     start(tables, table, text);
+    if (tables->rows) {
+        sqlite3_bind_int64(tables->rows, 1, 0);
+        start_walk(tables);
+    }
     sqlite3_free(text);
     free(list);
+}
+
+static bool step_statement(struct tables *tables)
+{
+    int status = sqlite3_step(tables->rows);
+
+    if (status == SQLITE_TOOBIG)
+        fail_in_table(tables, "a value is longer than the limit of 16 MiB");
+    else if (status != SQLITE_ROW && status != SQLITE_DONE &&
+             !(status == SQLITE_CORRUPT && tables->file.cut))
+        fail_in_table(tables, sqlite3_errmsg(tables->file.database));
+    return status == SQLITE_ROW;
+}
+
+/* SQLite reads the rest of the table, from the row that the walk has reached. */
+static bool hand_over(struct tables *tables)
+{
+    tables->walking = false;
+    sqlite3_bind_int64(tables->rows, 1, tables->rows_walked - 1);
+    return step_statement(tables);
+}
+
+static bool step(struct tables *tables)
+{
+    if (!tables->walking)
+        return step_statement(tables);
+
+    enum btree_step result = btree_next(tables->walk);
+
+    tables->rows_walked++;
+    return result == BTREE_GAVE_UP ? hand_over(tables) : result == BTREE_ROW;
 }
 
 bool tables_next(struct tables *tables)
 {
     if (!tables->rows || tables->error.kind)
         return false;
-
-    int status = sqlite3_step(tables->rows);
-
-    if (status != SQLITE_ROW) {
-        if (status == SQLITE_TOOBIG)
-            fail_in_table(tables, "a value is longer than the limit of 16 MiB");
-        else if (status != SQLITE_DONE && !(status == SQLITE_CORRUPT && tables->cut))
-            fail_in_table(tables, sqlite3_errmsg(tables->database));
-        sqlite3_finalize(tables->rows);
-        tables->rows = NULL;
+    if (!step(tables)) {
+        stop(tables);
         return false;
     }
     /* Pages that are linked many times over, or a long default value, multiply a small file. */
-    if (++tables->rows_read > tables->file_bytes || tables->text_bytes / 8 > tables->file_bytes)
+    if (++tables->rows_read > tables->file.bytes || tables->text_bytes / 8 > tables->file.bytes)
         fail_in_table(tables, "it yields more data than the file can hold");
     else if (tables->rows_read % ROWS_BETWEEN_REPORTS == 0) {
         uint64_t done = tables->rows_read * TYPICAL_ROW_BYTES;
 
-        input_progress(tables->input, done < tables->file_bytes ? done : tables->file_bytes,
-                       tables->file_bytes, &tables->error);
+        input_progress(tables->input, done < tables->file.bytes ? done : tables->file.bytes,
+                       tables->file.bytes, &tables->error);
     }
     return !tables->error.kind;
 }
@@ -315,24 +318,53 @@ uint64_t tables_count(struct tables *tables, const char *table)
     return count;
 }
 
+/* Whether the walk has the column as `type` or NULL. Any conversion is left to SQLite. */
+static inline bool walked_as(const struct tables *tables, int column, enum btree_type type)
+{
+    return tables->walking && (tables->values[column].type & ~type) == BTREE_NULL;
+}
+
+/* The statement, standing on the current row. */
+__attribute__((noinline)) static sqlite3_stmt *current_row(struct tables *tables)
+{
+    if (tables->walking && !hand_over(tables))
+        fail_in_table(tables, "it is damaged, or changed while it was read");
+    return tables->rows;
+}
+
 bool tables_is_null(struct tables *tables, int column)
 {
+    if (tables->walking)
+        return tables->values[column].type == BTREE_NULL;
     return sqlite3_column_type(tables->rows, column) == SQLITE_NULL;
 }
 
 int64_t tables_integer(struct tables *tables, int column)
 {
-    return sqlite3_column_int64(tables->rows, column);
+    if (walked_as(tables, column, BTREE_INTEGER))
+        return tables->values[column].integer;
+    return sqlite3_column_int64(current_row(tables), column);
 }
 
 double tables_double(struct tables *tables, int column)
 {
-    return sqlite3_column_double(tables->rows, column);
+    if (walked_as(tables, column, BTREE_INTEGER))
+        return (double)tables->values[column].integer;
+    return sqlite3_column_double(current_row(tables), column);
 }
 
 const char *tables_text(struct tables *tables, int column)
 {
-    const char *text = (const char *)sqlite3_column_text(tables->rows, column);
+    if (walked_as(tables, column, BTREE_TEXT)) {
+        const struct btree_value *value = &tables->values[column];
+
+        if (value->type == BTREE_NULL)
+            return "";
+        tables->text_bytes += value->size;
+        return value->text;
+    }
+
+    const char *text = (const char *)sqlite3_column_text(current_row(tables), column);
 
     tables->text_bytes += (uint64_t)sqlite3_column_bytes(tables->rows, column);
     return text ? text : "";

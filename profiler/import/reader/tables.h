@@ -10,8 +10,6 @@
 
 #include "profiler/import/input.h"
 
-#define TABLES_VALUE_LIMIT (16 << 20)
-
 struct tables;
 
 bool tables_detect(const char *head, size_t size);
