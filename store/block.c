@@ -7,25 +7,43 @@
 
 #define NUMBER_BYTES 10
 
+/* Inlined for each type, so that the loop need not ask which it is. */
+__attribute__((always_inline)) static inline uint8_t *
+pack_field(struct field field, const char *records, size_t stride, size_t count, uint8_t *at)
+{
+    uint64_t before = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        uint64_t value = (uint64_t)field_get(&field, records + i * stride);
+        uint64_t change = value - before, zigzag = (change << 1) ^ -(change >> 63);
+
+        for (; zigzag >= 0x80; zigzag >>= 7)
+            *at++ = (uint8_t)(zigzag | 0x80);
+        *at++ = (uint8_t)zigzag;
+        before = value;
+    }
+    return at;
+}
+
 static size_t pack(const struct layout *layout, const char *records, size_t count, uint8_t *bytes)
 {
     uint8_t *at = bytes;
     uint64_t checksum;
 
     for (size_t f = 0; f < layout->field_count; f++) {
-        const struct field field = layout->fields[f];
-        const size_t stride = layout->record_size;
-        uint64_t before = 0;
+        const struct field *field = &layout->fields[f];
 
-        for (size_t i = 0; i < count; i++) {
-            uint64_t value = (uint64_t)field_get(&field, records + i * stride);
-            uint64_t change = value - before, zigzag = (change << 1) ^ -(change >> 63);
-
-            for (; zigzag >= 0x80; zigzag >>= 7)
-                *at++ = (uint8_t)(zigzag | 0x80);
-            *at++ = (uint8_t)zigzag;
-            before = value;
-        }
+#define PACK_AS(type)                                                                              \
+    pack_field((struct field){NULL, field->offset, type}, records, layout->record_size, count, at)
+        if (field->type == FIELD_64)
+            at = PACK_AS(FIELD_64);
+        else if (field->type == FIELD_U32)
+            at = PACK_AS(FIELD_U32);
+        else if (field->type == FIELD_U8 || field->type == FIELD_BOOL)
+            at = PACK_AS(FIELD_U8);
+        else
+            at = PACK_AS(field->type);
+#undef PACK_AS
     }
     checksum = hash_bytes(bytes, (size_t)(at - bytes));
     memcpy(at, &checksum, sizeof(checksum));

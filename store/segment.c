@@ -6,6 +6,7 @@
 #include "store/summary/summary.h"
 #include "util/clock.h"
 #include "util/number.h"
+#include "util/parallel.h"
 #include "util/text.h"
 
 #define SEGMENT_BYTES (INT64_C(256) << 20)
@@ -110,6 +111,44 @@ static int save_state(const struct writer *writer, struct error *error)
     return sql_finish(&insert, error);
 }
 
+/* Two tasks that only read the timeline, and of which only one uses the database. */
+struct event_tasks {
+    sqlite3 *db;
+    int64_t window;
+    const struct timeline *timeline;
+    struct summary summary;
+    struct error errors[2];
+};
+
+static void run_event_task(void *context, size_t index)
+{
+    struct event_tasks *tasks = context;
+
+    if (index == 0)
+        summary_of_window(&tasks->summary, tasks->window, tasks->timeline, &tasks->errors[index]);
+    else
+        block_save_all(tasks->db, tasks->window, tasks->timeline, &tasks->errors[index]);
+}
+
+static int save_events(sqlite3 *db, int64_t window, const struct timeline *timeline,
+                       struct error *error)
+{
+    struct event_tasks tasks = {.db = db, .window = window, .timeline = timeline};
+    int result = 0;
+
+    parallel_run_if(timeline_is_worth_threads(timeline), COUNT_OF(tasks.errors), run_event_task,
+                    &tasks);
+    for (size_t i = 0; i < COUNT_OF(tasks.errors); i++) {
+        if (tasks.errors[i].kind)
+            result = error_set(error, tasks.errors[i].kind, "%s", error_message(&tasks.errors[i]));
+        error_clear(&tasks.errors[i]);
+    }
+    if (result == 0)
+        result = summary_store(db, window, &tasks.summary, error);
+    summary_free(&tasks.summary);
+    return result;
+}
+
 static int save_window(struct writer *writer, const struct window_cost *cost, struct error *error)
 {
     const struct draft *draft = &writer->draft;
@@ -134,11 +173,10 @@ static int save_window(struct writer *writer, const struct window_cost *cost, st
         SAVE(memory_event_layout, timeline->memory_events) ||
         SAVE(stall_total_layout, draft->stall_totals) ||
         SAVE(stall_sample_layout, draft->stall_samples) ||
-        SAVE(kernel_metric_layout, draft->kernel_metrics) ||
-        block_save_all(db, id, timeline, error))
+        SAVE(kernel_metric_layout, draft->kernel_metrics))
         return -1;
 #undef SAVE
-    return summary_store(db, id, timeline, error);
+    return save_events(db, id, timeline, error);
 }
 
 static int save(struct writer *writer, const struct window_cost *cost, struct error *error)

@@ -28,6 +28,13 @@ struct timeline {
     ARRAY_OF(struct memory_event) memory_events;
 };
 
+/* Whether work on it repays a second thread. Never for a recording, whose job needs the cores. */
+static inline bool timeline_is_worth_threads(const struct timeline *timeline)
+{
+    return timeline->mode == PROFILE_IMPORTED &&
+           timeline->activities.count + timeline->spans.count > 20000;
+}
+
 static inline void dictionary_free(struct dictionary *dictionary)
 {
     intern_free(&dictionary->strings);

@@ -41,3 +41,12 @@ void parallel_run(size_t count, void (*task)(void *context, size_t index), void 
     while (started)
         pthread_join(threads[--started], NULL);
 }
+
+void parallel_run_if(bool worthwhile, size_t count, void (*task)(void *context, size_t index),
+                     void *context)
+{
+    if (worthwhile)
+        parallel_run(count, task, context);
+    else
+        work(&(struct tasks){task, context, count, 0});
+}

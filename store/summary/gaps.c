@@ -297,12 +297,12 @@ void gap_explain(struct pass *pass, struct gap_finder *finder, const struct gap 
     if (launched > part.start_ns)
         host_part_explain(&tally, finder, &who, gap, (struct interval){part.start_ns, launched});
     tally_add(&tally, (struct blame){CAUSE_DEPENDENCY_WAIT, who.launch}, part.end_ns - launched);
-    for (enum idle_cause cause = 0; cause < CAUSE_COUNT; cause++) {
+    for (enum idle_cause cause = 0; cause < CAUSE_COUNT; cause++)
         idle_ns[cause] += tally.ns[cause];
-        main = tally.ns[cause] > tally.ns[main] ? cause : main;
-    }
     if (part.end_ns - part.start_ns <= finder->shortest_kept_ns)
         return;
+    for (enum idle_cause cause = 0; cause < CAUSE_COUNT; cause++)
+        main = tally.ns[cause] > tally.ns[main] ? cause : main;
     pass_check(
         pass, array_push(&finder->longest,
                          (struct long_gap){*gap, part, {main, tally.spans[main]}, tally.ns[main]}));

@@ -15,11 +15,12 @@ bool intervals_add(struct intervals *set, int64_t start_ns, int64_t end_ns)
 bool intervals_subtract(struct intervals *out, const struct intervals *set,
                         const struct intervals *removed)
 {
-    for (size_t i = 0; i < set->count; i++) {
+    for (size_t i = 0, first = 0; i < set->count; i++) {
         int64_t from = set->items[i].start_ns, end = set->items[i].end_ns;
 
-        for (size_t at = intervals_after(removed, from);
-             at < removed->count && removed->items[at].start_ns < end; at++) {
+        while (first < removed->count && removed->items[first].end_ns <= from)
+            first++;
+        for (size_t at = first; at < removed->count && removed->items[at].start_ns < end; at++) {
             if (!intervals_add(out, from, removed->items[at].start_ns))
                 return false;
             from = removed->items[at].end_ns;

@@ -1,7 +1,7 @@
 /*
  * Joins and summaries. The writer runs them once for each window:
  *
- *     timeline_join, then summary_store
+ *     timeline_join, summary_of_window, then summary_store
  *
  * A tool loads the stored rows of every window, or runs summary_compute on the detail of a
  * narrower range. Both give the same rows. docs/analysis.md has the definitions.
@@ -89,8 +89,11 @@ void summary_free(struct summary *summary);
 
 /* The SQL that creates the summary tables. The first column of each is window_id. */
 const char *summary_schema(void);
-/* Summarises a joined window and inserts its rows, inside the caller's transaction. */
-int summary_store(sqlite3 *database, int64_t window, const struct timeline *timeline,
+/* Summarises the whole of a joined window. */
+int summary_of_window(struct summary *summary, int64_t window, const struct timeline *timeline,
+                      struct error *error);
+/* Inserts a window's rows, inside the caller's transaction. */
+int summary_store(sqlite3 *database, int64_t window, const struct summary *summary,
                   struct error *error);
 /* Merges the stored rows of the windows from `first` to `last` into `summary`. */
 int summary_load(struct summary *summary, sqlite3 *database, unsigned parts, int64_t first,

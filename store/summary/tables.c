@@ -61,26 +61,34 @@ static any_rows *rows_of(const struct summary *summary, enum summary_table table
     return (any_rows *)((char *)summary + tables[table].offset);
 }
 
-static size_t key_size(const struct table *table)
-{
-    size_t count = 0;
+#define ALWAYS_INLINE __attribute__((always_inline)) static inline
 
-    while (table->rules[count] >= 'd' && table->rules[count] != 'f')
-        count++;
-    return count * sizeof(union cell);
+/* Keys come first in a row. */
+ALWAYS_INLINE size_t key_columns(enum summary_table id)
+{
+    return strspn(tables[id].rules, "wdk");
 }
 
 /* The slot that holds the row's key, or the free one where it belongs. */
-static uint32_t *slot_find(const struct summary *summary, enum summary_table id, const void *row)
+ALWAYS_INLINE uint32_t *slot_find(const struct summary *summary, enum summary_table id,
+                                  const void *row)
 {
     const struct row_index *index = &summary->indexes[id];
-    const union cell *cells = rows_of(summary, id)->items;
-    size_t size = key_size(&tables[id]);
+    const union cell *cells = rows_of(summary, id)->items, *key = row;
+    size_t keys = key_columns(id);
+    uint64_t hash = 0;
 
-    for (size_t at = hash_bytes(row, size);; at++) {
+    for (size_t i = 0; i < keys; i++)
+        hash = (hash + (uint64_t)key[i].integer) * 0x9e3779b97f4a7c15U;
+    for (size_t at = hash_u64(hash);; at++) {
         uint32_t *slot = &index->slots[at & (index->size - 1)];
+        int64_t difference = 0;
 
-        if (!*slot || memcmp(cells + (*slot - 1) * tables[id].columns, row, size) == 0)
+        if (!*slot)
+            return slot;
+        for (size_t i = 0; i < keys; i++)
+            difference |= cells[(*slot - 1) * tables[id].columns + i].integer ^ key[i].integer;
+        if (!difference)
             return slot;
     }
 }
@@ -99,9 +107,12 @@ static bool index_rebuild(struct summary *summary, enum summary_table id, size_t
     return true;
 }
 
-static void cells_merge(const char *rules, union cell *into, const union cell *from)
+ALWAYS_INLINE void cells_merge(enum summary_table id, union cell *into, const union cell *from)
 {
-    for (; *rules; rules++, into++, from++) {
+    const char *rules = tables[id].rules;
+
+#pragma GCC unroll 16
+    for (size_t i = 0; i < tables[id].columns; i++, rules++, into++, from++) {
         if (*rules == '+' && __builtin_add_overflow(into->integer, from->integer, &into->integer))
             into->integer = INT64_MAX;
         else if (*rules == 'f')
@@ -113,7 +124,7 @@ static void cells_merge(const char *rules, union cell *into, const union cell *f
     }
 }
 
-void *summary_merge(struct summary *summary, enum summary_table id, const void *row)
+ALWAYS_INLINE void *row_merge(struct summary *summary, enum summary_table id, const void *row)
 {
     any_rows *rows = rows_of(summary, id);
     size_t columns = tables[id].columns, size = summary->indexes[id].size;
@@ -125,7 +136,7 @@ void *summary_merge(struct summary *summary, enum summary_table id, const void *
     slot = slot_find(summary, id, row);
     if (*slot) {
         cells = rows->items + (*slot - 1) * columns;
-        cells_merge(tables[id].rules, cells, row);
+        cells_merge(id, cells, row);
         return cells;
     }
     if (rows->count == rows->capacity)
@@ -136,6 +147,27 @@ void *summary_merge(struct summary *summary, enum summary_table id, const void *
     cells = rows->items + rows->count * columns;
     *slot = (uint32_t)++rows->count;
     return memcpy(cells, row, columns * sizeof(*cells));
+}
+
+/* The tables that take a row for every event get code of their own, with their rules folded in. */
+void *summary_merge(struct summary *summary, enum summary_table id, const void *row)
+{
+    switch (id) {
+    case TABLE_KERNELS:
+        return row_merge(summary, TABLE_KERNELS, row);
+    case TABLE_IDLE:
+        return row_merge(summary, TABLE_IDLE, row);
+    case TABLE_PATHS:
+        return row_merge(summary, TABLE_PATHS, row);
+    case TABLE_LAUNCHES:
+        return row_merge(summary, TABLE_LAUNCHES, row);
+    case TABLE_STEP_KERNELS:
+        return row_merge(summary, TABLE_STEP_KERNELS, row);
+    case TABLE_CALLS:
+        return row_merge(summary, TABLE_CALLS, row);
+    default:
+        return row_merge(summary, id, row);
+    }
 }
 
 void *summary_find(const struct summary *summary, enum summary_table id, const void *row)
@@ -241,23 +273,26 @@ static int table_save(sqlite3 *database, int64_t window, const struct table *tab
     return table_finish(database, insert, status, table, error);
 }
 
-int summary_store(sqlite3 *database, int64_t window, const struct timeline *timeline,
-                  struct error *error)
+int summary_of_window(struct summary *summary, int64_t window, const struct timeline *timeline,
+                      struct error *error)
 {
     struct summary_options options = SUMMARY_WHOLE;
-    struct summary summary = {0};
-    int result;
 
     options.window = window;
     if (timeline->mode != PROFILE_IMPORTED)
         options.gap_limit = 20;
-    result = summary_compute(&summary, timeline, &options, error);
-    for (enum summary_table id = 0; id < TABLE_COUNT && result == 0; id++) {
-        if (rows_of(&summary, id)->count)
-            result = table_save(database, window, &tables[id], rows_of(&summary, id), error);
+    return summary_compute(summary, timeline, &options, error);
+}
+
+int summary_store(sqlite3 *database, int64_t window, const struct summary *summary,
+                  struct error *error)
+{
+    for (enum summary_table id = 0; id < TABLE_COUNT; id++) {
+        if (rows_of(summary, id)->count &&
+            table_save(database, window, &tables[id], rows_of(summary, id), error))
+            return -1;
     }
-    summary_free(&summary);
-    return result;
+    return 0;
 }
 
 static int table_load(struct summary *summary, enum summary_table id, sqlite3 *database,
