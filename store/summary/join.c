@@ -111,14 +111,13 @@ static bool launches_match(struct timeline *timeline)
     size_t next = 0, count = timeline->activities.count;
     bool ok = true;
 
-    for (size_t i = 0; ok && i <= timeline->spans.count; i++) {
-        bool last = i == timeline->spans.count;
+    for (size_t i = 0; ok && i < timeline->spans.count; i++) {
         uint64_t *call;
 
-        for (; next < count && (last || activities[next].start_ns < spans[i].start_ns); next++)
+        for (; next < count && activities[next].start_ns < spans[i].start_ns; next++)
             activities[next].launch = (uint32_t)map_get(
                 &calls, launch_key(activities[next].process, activities[next].correlation));
-        if (last || spans[i].kind != SPAN_API || !spans[i].correlation)
+        if (spans[i].kind != SPAN_API || !spans[i].correlation)
             continue;
         call = map_slot(&calls, launch_key(process_of(timeline, &spans[i]), spans[i].correlation));
         ok = call;
@@ -127,7 +126,7 @@ static bool launches_match(struct timeline *timeline)
             *call = i + 1;
     }
     for (size_t i = 0; ok && i < count; i++) {
-        if (!activities[i].launch)
+        if (i >= next || !activities[i].launch)
             activities[i].launch = (uint32_t)map_get(
                 &calls, launch_key(activities[i].process, activities[i].correlation));
     }
