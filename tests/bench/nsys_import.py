@@ -1,7 +1,8 @@
 """Times the Nsight Systems importer beside nsys and sqlite3, on the same export in the same run.
 
-The export is repeated end to end until it has about --kernels kernels. Every tool then sums kernel
-time by name, from the file, and the largest sums must agree. nsys is used if it is on the PATH.
+The export is repeated end to end until it has about --kernels kernels. stallscope imports it into
+an empty store and gives its verdict. Every tool sums kernel time by name, and the largest sums must
+agree. nsys is used if it is on the PATH.
 """
 
 import argparse
@@ -76,12 +77,12 @@ def main() -> None:
             table = output[output.index("Time (%)"):].splitlines()
             return int(next(csv.DictReader(table))["Total Time (ns)"])
 
-        top = [options.binary, "--store", store, "top-kernels", file, "--json"]
+        stallscope = [options.binary, "--store", store]
         nsys = ["--quiet", "--format", "csv", file]
         tools: dict[str, tuple[list[str], Callable[[str], int] | None]] = {
-            "stallscope, import and top_kernels": (top, ours),
-            "stallscope, top_kernels again": (top, ours),
-            "stallscope, idle_gaps": ([options.binary, "--store", store, "idle-gaps", file], None),
+            "stallscope, import and verdict": ([*stallscope, "gpu-busy-verdict", file], None),
+            "stallscope, top_kernels": ([*stallscope, "top-kernels", file, "--json"], ours),
+            "stallscope, idle_gaps": ([*stallscope, "idle-gaps", file], None),
             "sqlite3, sum by name": (["sqlite3", file, f"SELECT sum(end - start) FROM {KERNELS} "
                                       "GROUP BY demangledName ORDER BY 1 DESC LIMIT 1"], int),
             "nsys stats cuda_gpu_kern_sum":
