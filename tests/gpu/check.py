@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Callable
 
 from rig import TRAIN, WORKLOADS, Rig, run
@@ -84,6 +85,31 @@ def ranks(rig: Rig) -> None:
     assert len(result["devices"]) == 1 and result["devices"][0]["activities"] > 0
 
 
+def frameworks(rig: Rig) -> None:
+    """All at once, so that they also compete for the GPU's counters."""
+
+    def one(name: str) -> None:
+        rig.record(name, DENSE, [sys.executable, WORKLOADS / "frameworks.py", name], 60)
+        top = rig.tool("kernel_attribution", name)
+        print(name, len(rig.attachments(name)), "windows;", top["attributed_pct"], "% attributed")
+        assert len(rig.attachments(name)) >= 10
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(one, ["cupy", "jax", "nccl", "compiled"]))
+
+
+def causes(rig: Rig) -> None:
+    """Traces by torch.profiler, each of a program with one planted cause."""
+    wrong = []
+    for line in run([sys.executable, WORKLOADS / "causes.py", rig.folder]).splitlines():
+        trace, expected = line.split()
+        findings = rig.tool("triage", trace)["findings"]
+        found = findings[0]["cause"] if findings else "none"
+        print(trace.split("/")[-1], "planted", expected, "found", found)
+        wrong += [trace] * (found != expected)
+    assert not wrong
+
+
 def stress_report(rig: Rig, name: str, memory: list[Any], needed: int) -> None:
     windows = len(rig.attachments(name))
     growth = {key: memory[1][key] - memory[0][key] for key in ("host_mb", "device_mb")}
@@ -129,6 +155,8 @@ CHECKS: list[Callable[[Rig], None]] = [
     busy,
     training,
     ranks,
+    frameworks,
+    causes,
     stress_threads,
     stress_training,
     cupti_leak,
