@@ -144,6 +144,15 @@ static uint32_t address_describe(struct resolver *resolver, uint32_t path, uint6
     return (uint32_t)*known;
 }
 
+static void python_frame_append(const struct resolver *resolver, uint32_t source,
+                                const struct wire_address *at, struct text *frames)
+{
+    text_printf(frames, "%s%c%s%c%u%c%c",
+                intern_bytes(&resolver->texts, name_find(resolver, source, at->address >> 32)), 0,
+                intern_bytes(&resolver->texts, name_find(resolver, source, at->module)), 0,
+                (uint32_t)at->address, WIRE_PYTHON_MARK, 0);
+}
+
 static int stack_resolve(struct resolver *resolver, uint32_t source,
                          const struct wire_message *message, struct error *error)
 {
@@ -159,6 +168,11 @@ static int stack_resolve(struct resolver *resolver, uint32_t source,
         const char *bytes;
 
         memcpy(&at, message->tail + i * sizeof(at), sizeof(at));
+        if (at.kind == WIRE_FRAME_PYTHON) {
+            python_frame_append(resolver, source, &at, &frames);
+            previous = 0;
+            continue;
+        }
         described = address_describe(resolver, name_find(resolver, source, at.module), at.address);
         bytes = intern_bytes(&resolver->descriptions, described);
         frames.failed |= !described;
@@ -288,7 +302,7 @@ int resolver_feed(struct resolver *resolver, uint32_t source, const struct wire_
     case WIRE_NAME:
         if (!name_define(resolver, source, message))
             return error_no_memory(error);
-        /* Paths are only for finding libraries. */
+        /* Paths reach the profile only within frames. */
         if (message->tail_size && message->tail[0] == '/')
             return 0;
         break;

@@ -174,7 +174,8 @@ static void stack_define(struct assembler *assembler, struct source *source,
 
     while ((name = field_next(&at, end)) && (file = field_next(&at, end)) &&
            (line = field_next(&at, end))) {
-        struct frame frame = {0, FRAME_NATIVE, writer_cstring(assembler->writer, name),
+        struct frame frame = {0, strchr(line, WIRE_PYTHON_MARK) ? FRAME_PYTHON : FRAME_NATIVE,
+                              writer_cstring(assembler->writer, name),
                               writer_cstring(assembler->writer, file),
                               (uint32_t)strtoul(line, NULL, 10)};
 

@@ -60,7 +60,7 @@ file(GLOB gate_sources CONFIGURE_DEPENDS gate/*.c gate/*.S)
 add_injected_library(stallscope-gate ${gate_sources})
 
 file(GLOB shim_sources CONFIGURE_DEPENDS shim/*.c)
-set(utilities arena.c array.c intern.c map.c text.c)
+set(utilities arena.c array.c intern.c map.c text.c utf8.c)
 list(TRANSFORM utilities PREPEND ${PROJECT_SOURCE_DIR}/util/)
 add_injected_library(stallscope-cuda ${shim_sources} ${utilities} ../wire/wire.c)
 

@@ -89,10 +89,20 @@ struct wire_device {
     int64_t memory_bytes;
 };
 
+enum wire_frame_kind {
+    WIRE_FRAME_NATIVE,
+    WIRE_FRAME_PYTHON, /* the module is its file; the address, its function's name << 32 | its line
+                        */
+};
+
 struct wire_address {
     uint64_t address; /* as linked; in a stack, inside the call instruction */
-    uint64_t module;  /* a name: the library's path; 0 if it is in none */
+    uint32_t module;  /* a name: the library's path; 0 if it is in none */
+    uint32_t kind;
 };
+
+/* Follows the line's digits in WIRE_FRAMES. */
+#define WIRE_PYTHON_MARK 'p'
 
 /* A range that the program named. Its id is never reused. */
 struct wire_range {

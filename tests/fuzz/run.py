@@ -9,6 +9,7 @@ import gzip
 import json
 import os
 import shutil
+import struct
 import subprocess
 import sys
 import tempfile
@@ -46,9 +47,38 @@ def kineto():
     }).encode()
 
 
+def recording(full):
+    """One of each message that matters; the layouts are in profiler/wire/wire.h."""
+    def message(source, kind, layout, *fields, tail=b""):
+        fixed = struct.pack("<" + layout, *fields)
+        padding = bytes(-(len(fixed) + len(tail)) % 8)
+        return struct.pack("<QHHI", source, kind, len(fixed), len(tail)) + fixed + tail + padding
+
+    return b"stallscope events\n".ljust(24, b"\0") + b"".join([
+        message(0, 128, "IIqqdd", 1, full, 10, 0, 0.01, 0.01),
+        message(1, 1, "Iiqq", 1, 0, 9, 10, tail=b"job"),
+        message(1, 2, "I", 1, tail=b"_Z1kv"),
+        message(1, 3, "16si", b"uuid", 0),
+        message(1, 129, "I", 1, tail=b"f\0a.py\0003p\0"),
+        message(1, 13, "IIqqqqd", 1, 0, 20, 30, 10, 1, 100),
+        message(1, 6, "QQqII", 1, 0, 35, 9, 0, tail=b"step"),
+        message(1, 8, "qqQQIIIII", 40, 45, 1, 7, 1, 9, 1, 1, 2),
+        message(1, 9, "qqQIIIIIB", 50, 60, 0, 1, 1, 7, 1, 0, 0),
+        message(1, 9, "qqQIIIIIB", 70, 80, 8, 2, 0, 7, 0, 0, 1),
+        message(1, 7, "Qq", 1, 85),
+        message(1, 10, "QQIIIIII", 5, 16, 1, 1, 6, 3, 0, 2, tail=b"a.cu"),
+        message(1, 14, "IIqqqqqQ", 1, 1, 90, 99, 9, 1, 90, 2),
+        message(1, 15, "qQ", 2 * 10**9, 0),
+        message(1, 16, "Q", 1, tail=b"code\0text"),
+        message(0, 131, "IIqq", 1, 0, 38, 88),
+        message(0, 133, "q", 2 * 10**9),
+    ])
+
+
 def seeds():
     found = samples.by_format()
     found["kineto"] = found["scanner"] = [kineto(), kineto().replace(b'"gemm', b'N/A, "a": "g"e')]
+    found["cuda"] = [recording(0), recording(1)]
     found["numeral"] = [b"4,963,609.19", b"1.234,5e3", b"-1 000"]
     firsts = [inputs[0] for inputs in found.values()]
     found["detect"] = firsts + [gzip.compress(kineto(), mtime=0), samples.zstd_frame(kineto())]

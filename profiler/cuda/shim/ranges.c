@@ -7,6 +7,7 @@
 #include "profiler/cuda/shim/shim.h"
 #include "util/clock.h"
 #include "util/intern.h"
+#include "util/utf8.h"
 
 #define DEPTH_LIMIT 256 /* bounds what a program that never pops can cost */
 
@@ -74,17 +75,8 @@ static void name_append(struct text *names, const char *name, const wchar_t *wid
 {
     if (name)
         text_append(names, name, strlen(name));
-    for (; wide && *wide; wide++) {
-        uint32_t code = (uint32_t)*wide & 0x1fffff;
-        int extra = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-        unsigned char byte = (extra ? 0xff80U >> extra : 0) | code >> (6 * extra);
-
-        text_append(names, &byte, 1);
-        while (extra--) {
-            byte = 0x80 | (code >> (6 * extra) & 0x3f);
-            text_append(names, &byte, 1);
-        }
-    }
+    for (; wide && *wide; wide++)
+        utf8_append_code(names, (uint32_t)*wide);
     text_append(names, "", 1);
 }
 

@@ -11,6 +11,7 @@
 #include "profiler/cuda/shim/libraries.h"
 #include "profiler/cuda/shim/modes.h"
 #include "profiler/cuda/shim/outbox.h"
+#include "profiler/cuda/shim/python.h"
 #include "util/array.h"
 #include "util/clock.h"
 
@@ -173,6 +174,7 @@ static bool shim_start(void)
         if (shim.gate->has_neighbour())
             neighbour_starting("before CUDA started");
     }
+    python_find();
     if (!driver_load() || (factor && (shim.yielded || !full_attach(strtoul(factor, NULL, 10)))))
         return false;
     return shim_precede_exit_handlers() && worker_start();

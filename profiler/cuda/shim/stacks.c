@@ -6,10 +6,11 @@
 
 #include "profiler/cuda/loaded.h"
 #include "profiler/cuda/shim/outbox.h"
-#include "util/array.h"
+#include "util/hash.h"
 
 #define DEPTH_LIMIT 512
 #define CACHED_FRAME_LIMIT ((size_t)256 << 10) /* 4 MB; the cache then starts again */
+#define CACHED_ID_LIMIT ((size_t)128 << 10)
 
 struct return_slot {
     const uintptr_t *at;
@@ -18,7 +19,7 @@ struct return_slot {
 
 struct known_stack {
     struct known_stack *next;
-    uint32_t id, depth;
+    uint32_t depth;
     struct return_slot slots[];
 };
 
@@ -49,8 +50,9 @@ struct wire_address address_locate(const void *address)
     const struct link_map *library = loaded_find(address);
 
     if (!library)
-        return (struct wire_address){(uintptr_t)address, 0};
-    return (struct wire_address){(uintptr_t)address - library->l_addr, module_name(library)};
+        return (struct wire_address){(uintptr_t)address, 0, WIRE_FRAME_NATIVE};
+    return (struct wire_address){(uintptr_t)address - library->l_addr, module_name(library),
+                                 WIRE_FRAME_NATIVE};
 }
 
 static _Unwind_Reason_Code frame_note(struct _Unwind_Context *frame, void *context)
@@ -67,18 +69,32 @@ static _Unwind_Reason_Code frame_note(struct _Unwind_Context *frame, void *conte
     return _URC_NO_REASON;
 }
 
-static uint32_t stack_send(const struct unwinding *walk)
+/* Appends the Python frames from `next` on that lie inside a place on the native stack. */
+static size_t python_append(const struct python_stack *python, size_t next, uintptr_t place,
+                            struct text *frames)
+{
+    for (; next < python->frames.count && python->frames.items[next].c_stack <= place; next++) {
+        struct wire_address described = python_describe(&python->frames.items[next]);
+
+        text_append(frames, &described, sizeof(described));
+    }
+    return next;
+}
+
+static uint32_t stack_send(const struct known_stack *native, const struct python_stack *python)
 {
     struct wire_id stack = {++last_id};
     const struct link_map *previous = NULL;
     struct wire_address located = {0};
     struct text frames = {0};
+    size_t merged = 0;
 
-    for (size_t i = 0; i < walk->slots.count; i++) {
-        const char *call = (const char *)walk->slots.items[i].address - 1;
+    for (size_t i = 0; i < native->depth; i++) {
+        const char *call = (const char *)native->slots[i].address - 1;
         const struct link_map *library = loaded_find(call);
 
-        if (loaded_is_tooling(library))
+        merged = python_append(python, merged, (uintptr_t)native->slots[i].at, &frames);
+        if (loaded_is_tooling(library) || (python->frames.count && python_is_library(library)))
             continue;
         if (library && library == previous)
             located.address = (uintptr_t)call - library->l_addr;
@@ -87,29 +103,32 @@ static uint32_t stack_send(const struct unwinding *walk)
         previous = library;
         text_append(&frames, &located, sizeof(located));
     }
+    python_append(python, merged, UINTPTR_MAX, &frames);
     if (frames.failed || !outbox_put(WIRE_WITH_TAIL(WIRE_STACK, &stack, frames.bytes, frames.size)))
         stack.id = 0;
     text_free(&frames);
     return stack.id;
 }
 
-static void stack_remember(struct stack_cache *cache, uintptr_t stack_pointer,
-                           const struct unwinding *walk, uint32_t id)
+/* NULL when out of memory. */
+static const struct known_stack *stack_unwind(struct stack_cache *cache, uintptr_t stack_pointer)
 {
-    size_t bytes = walk->slots.count * sizeof(struct return_slot);
+    struct unwinding walk = {.floor = stack_pointer, .checkable = true};
     struct known_stack *known;
     uint64_t *head;
 
-    if (cache->frames > CACHED_FRAME_LIMIT)
-        stack_cache_free(cache);
-    known = arena_alloc(&cache->arena, sizeof(*known) + bytes);
-    head = map_slot(&cache->by_stack_pointer, stack_pointer);
-    if (!known || !head)
-        return;
-    *known = (struct known_stack){(struct known_stack *)*head, id, (uint32_t)walk->slots.count};
-    memcpy(known->slots, walk->slots.items, bytes);
-    *head = (uintptr_t)known;
-    cache->frames += walk->slots.count;
+    _Unwind_Backtrace(frame_note, &walk);
+    known =
+        arena_alloc(&cache->arena, sizeof(*known) + walk.slots.count * sizeof(struct return_slot));
+    for (; known && known->depth < walk.slots.count; known->depth++)
+        known->slots[known->depth] = walk.slots.items[known->depth];
+    cache->frames += walk.slots.count + 1;
+    if (known && walk.checkable && (head = map_slot(&cache->by_stack_pointer, stack_pointer))) {
+        known->next = (struct known_stack *)*head;
+        *head = (uintptr_t)known;
+    }
+    array_free(&walk.slots);
+    return known;
 }
 
 /* Innermost first: each match shows that the next frame exists, so its word is safe to read. */
@@ -124,24 +143,27 @@ static bool stack_is_current(const struct known_stack *known)
 __attribute__((noinline)) uint32_t stack_capture(struct stack_cache *cache)
 {
     uintptr_t stack_pointer = (uintptr_t)__builtin_frame_address(0);
-    const struct known_stack *known = (void *)map_get(&cache->by_stack_pointer, stack_pointer);
-    struct unwinding walk = {.floor = stack_pointer, .checkable = true};
-    uint32_t id;
+    const struct known_stack *native;
+    uint64_t *id;
 
-    for (; known; known = known->next)
-        if (stack_is_current(known))
-            return known->id;
-    _Unwind_Backtrace(frame_note, &walk);
-    id = stack_send(&walk);
-    if (id && walk.checkable && walk.slots.count)
-        stack_remember(cache, stack_pointer, &walk, id);
-    array_free(&walk.slots);
-    return id;
+    if (cache->frames > CACHED_FRAME_LIMIT || cache->ids.count > CACHED_ID_LIMIT)
+        stack_cache_free(cache);
+    native = (void *)map_get(&cache->by_stack_pointer, stack_pointer);
+    while (native && !stack_is_current(native))
+        native = native->next;
+    if (!native && !(native = stack_unwind(cache, stack_pointer)))
+        return 0;
+    id = map_slot(&cache->ids, hash_combine(python_walk(&cache->python), (uintptr_t)native));
+    if (id && !*id)
+        *id = stack_send(native, &cache->python);
+    return id ? (uint32_t)*id : 0;
 }
 
 void stack_cache_free(struct stack_cache *cache)
 {
     map_free(&cache->by_stack_pointer);
+    map_free(&cache->ids);
     arena_free(&cache->arena);
+    array_free(&cache->python.frames);
     cache->frames = 0;
 }

@@ -1,11 +1,12 @@
 /*
  * Native stacks at the cost of a few loads. Unwinding takes about a microsecond a frame, so it is
  * done once for each stack, noting where each return address lies. A later call is in the same
- * stack if it has the same stack pointer and those words still hold the same addresses.
+ * stack if it has the same stack pointer and those words still hold the same addresses. Python
+ * frames are merged in by where the interpreter stands on the native stack.
  */
 #pragma once
 
-#include "profiler/wire/wire.h"
+#include "profiler/cuda/shim/python.h"
 #include "util/arena.h"
 #include "util/map.h"
 
@@ -14,6 +15,8 @@ struct stack_cache {
     struct map by_stack_pointer;
     struct arena arena;
     size_t frames;
+    struct python_stack python;
+    struct map ids; /* of the stacks sent, by their native and Python parts */
 };
 
 /* The id of the caller's stack, which is sent at first sight. 0 if it was dropped. */
