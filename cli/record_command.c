@@ -28,6 +28,7 @@ static struct recorder_options options_read(const struct command_call *call)
         .name = argument_string(given, "name"),
         .events_path = argument_string(given, "save_events"),
         .full = full,
+        .python_frames = argument_boolean(given, "python_frames"),
         .factor = (uint32_t)argument_integer(given, "sampling_factor"),
         .rows_per_second = argument_given(given, "stall_rows")
                                ? argument_number(given, "stall_rows")
@@ -123,6 +124,9 @@ const struct command record_command = {
              .placeholder = "PERCENT"},
             {.name = "full",
              .description = "Observe everything, whatever it costs: for short runs.",
+             .type = PARAMETER_BOOLEAN},
+            {.name = "python_frames",
+             .description = "Add Python frames to stacks. This has not yet run on a real GPU.",
              .type = PARAMETER_BOOLEAN},
             {.name = "window",
              .description = "A fixed window length. By default it follows the job's steps.",

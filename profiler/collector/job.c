@@ -56,6 +56,15 @@ static void variable_extend(const char *name, const char *entry)
     free(value);
 }
 
+/* NULL removes it. */
+static void variable_set(const char *name, const char *value)
+{
+    if (value)
+        setenv(name, value, 1);
+    else
+        unsetenv(name);
+}
+
 static void environment_prepare(const struct job_options *options)
 {
     char *gate = text_format("%s/" LIBRARY_GATE, options->library_folder);
@@ -70,10 +79,8 @@ static void environment_prepare(const struct job_options *options)
         setenv("CUDA_INJECTION64_PATH", shim, 0);
         setenv("NVTX_INJECTION64_PATH", shim, 0);
         setenv(WIRE_SOCKET_VARIABLE, options->socket_name, 1);
-        if (options->full)
-            setenv(WIRE_FULL_VARIABLE, options->full, 1);
-        else
-            unsetenv(WIRE_FULL_VARIABLE);
+        variable_set(WIRE_FULL_VARIABLE, options->full);
+        variable_set(WIRE_PYTHON_VARIABLE, options->python_frames ? "1" : NULL);
     }
     free(gate);
     free(shim);

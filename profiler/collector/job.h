@@ -12,6 +12,7 @@ struct job_options {
     const char *library_folder;
     const char *socket_name;
     const char *full; /* the value of WIRE_FULL_VARIABLE, or NULL */
+    bool python_frames;
 };
 
 struct job {

@@ -237,7 +237,7 @@ int recorder_run(struct store *store, const struct recorder_options *options,
         profile_begin(&recorder, store, error) ||
         job_start(&recorder.job,
                   &(struct job_options){options->command, libraries, recorder.peers.socket_name,
-                                        options->full ? full : NULL},
+                                        options->full ? full : NULL, options->python_frames},
                   error))
         goto out;
     status = recorder_collect(&recorder, error);

@@ -7,7 +7,7 @@ struct recorder_options {
     char *const *command;
     const char *name;        /* NULL: made from the command */
     const char *events_path; /* also save the events here; may be NULL */
-    bool full;
+    bool full, python_frames;
     uint32_t factor;
     double rows_per_second; /* 0 keeps all */
     struct schedule_options schedule;

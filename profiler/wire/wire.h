@@ -19,9 +19,10 @@
 #define WIRE_MESSAGE_LIMIT ((size_t)48 << 20)
 #define WIRE_DEVICE_LIMIT 64 /* ordinals are below this */
 
-/* The collector's socket, and the settings of a run that observes everything. */
+/* The collector's socket, and the settings that a process needs from its start. */
 #define WIRE_SOCKET_VARIABLE "STALLSCOPE_SOCKET"
 #define WIRE_FULL_VARIABLE "STALLSCOPE_FULL" /* the sampling factor, or 0 for no stall samples */
+#define WIRE_PYTHON_VARIABLE "STALLSCOPE_PYTHON_FRAMES" /* set: stacks get Python frames */
 
 #define WIRE_FACTOR_MIN 5
 #define WIRE_FACTOR_MAX 31

@@ -9,6 +9,7 @@ from fake_cuda import FakeCudaTest
 from harness import SOURCE, main
 
 MODEL = SOURCE / "tests" / "cuda" / "fake_model.py"
+FLAGS = ["--full", "--python-frames"]
 SUPPORTED = range(10, 14)
 
 
@@ -30,7 +31,7 @@ class PythonStacks(FakeCudaTest):
 
     def paths(self, python):
         self.env["STALLSCOPE_STORE"] = str(self.scratch / python.replace("/", "_"))
-        lines = self.record(["--full"], MODEL, job=python)
+        lines = self.record(FLAGS, MODEL, job=python)
         rows = self.tool("kernel_attribution", "job", full_paths="true")["rows"]
         self.assertEqual(len(rows), len(lines))
         return lines, {row["kernel"]: row["path"] for row in rows}
@@ -66,7 +67,7 @@ class PythonStacks(FakeCudaTest):
         others = [minor for minor in self.found if minor not in SUPPORTED]
         if not others:
             self.skipTest("every Python here is supported")
-        self.record(["--full"], MODEL, job=min(self.found[max(others)]))
+        self.record(FLAGS, MODEL, job=min(self.found[max(others)]))
         self.assert_caveat(f"this is 3.{max(others)}")
         self.assertEqual(self.tool("kernel_attribution", "job")["attributed_pct"], 100)
 

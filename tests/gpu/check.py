@@ -70,11 +70,15 @@ def training(rig: Rig) -> None:
         print(f"{shares.get(row['kernel_id'])}% beside {row['share_pct']}%: {row['kernel'][:60]}")
         assert abs(shares[row["kernel_id"]] - row["share_pct"]) < 2
     assert rig.tool("kernel_attribution", "gpt2")["attributed_pct"] > 99
-    paths = rig.tool("kernel_attribution", "gpt2", "--kernel", "nvjet", "--limit", 20)["rows"]
-    assert any("forward (train.py:" in frame for row in paths for frame in row["path"])
     assert rig.tool("top_stalls", "gpt2")["total_samples"] > 0
     assert abs(busy_pcts[0] - busy_pcts[1]) < 5
     assert "torch.profiler" in caveat_text(ours)
+
+
+def python_frames(rig: Rig) -> None:
+    rig.record("python", f"{DENSE} --python-frames", [*TRAIN, "gpt2", 5])
+    rows = rig.tool("kernel_attribution", "python", "--limit", 20)["rows"]
+    assert any("forward (train.py:" in frame for row in rows for frame in row["path"])
 
 
 def ranks(rig: Rig) -> None:
@@ -156,6 +160,7 @@ CHECKS: list[Callable[[Rig], None]] = [
     planted,
     busy,
     training,
+    python_frames,
     ranks,
     frameworks,
     causes,

@@ -174,7 +174,8 @@ static bool shim_start(void)
         if (shim.gate->has_neighbour())
             neighbour_starting("before CUDA started");
     }
-    python_find();
+    if (getenv(WIRE_PYTHON_VARIABLE))
+        python_find();
     if (!driver_load() || (factor && (shim.yielded || !full_attach(strtoul(factor, NULL, 10)))))
         return false;
     return shim_precede_exit_handlers() && worker_start();
