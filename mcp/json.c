@@ -22,21 +22,17 @@ void json_append(struct text *text, const json_t *value)
 
 json_t *json_repaired(const char *format, ...)
 {
-    struct text repaired = {0};
+    struct text raw = {0}, repaired = {0};
     va_list arguments;
     json_t *string;
-    char *raw;
-    int size;
 
     va_start(arguments, format);
-    size = vasprintf(&raw, format, arguments);
+    text_vprintf(&raw, format, arguments);
     va_end(arguments);
-    if (size < 0)
-        return NULL;
-    utf8_append_repaired(&repaired, raw, (size_t)size);
-    string = repaired.failed ? NULL : json_string(text_string(&repaired));
+    utf8_append_repaired(&repaired, text_string(&raw), raw.size);
+    string = raw.failed || repaired.failed ? NULL : json_string(text_string(&repaired));
     text_free(&repaired);
-    free(raw);
+    text_free(&raw);
     return string;
 }
 

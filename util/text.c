@@ -29,21 +29,26 @@ void text_append(struct text *text, const void *bytes, size_t size)
     text->bytes[text->size] = '\0';
 }
 
-void text_printf(struct text *text, const char *format, ...)
+void text_vprintf(struct text *text, const char *format, va_list arguments)
 {
-    va_list arguments;
     char *piece;
-    int size;
+    int size = vasprintf(&piece, format, arguments);
 
-    va_start(arguments, format);
-    size = vasprintf(&piece, format, arguments);
-    va_end(arguments);
     if (size < 0) {
         text->failed = true;
         return;
     }
     text_append(text, piece, (size_t)size);
     free(piece);
+}
+
+void text_printf(struct text *text, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    text_vprintf(text, format, arguments);
+    va_end(arguments);
 }
 
 const char *text_string(const struct text *text)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <string.h>
@@ -16,6 +17,8 @@ struct text {
 
 void text_append(struct text *text, const void *bytes, size_t size);
 void text_printf(struct text *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void text_vprintf(struct text *text, const char *format, va_list arguments)
+    __attribute__((format(printf, 2, 0)));
 /* The contents; "" if there are none. */
 const char *text_string(const struct text *text);
 /* Shortens the text to `size` bytes and keeps its memory. */

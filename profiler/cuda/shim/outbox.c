@@ -5,7 +5,6 @@
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -131,20 +130,14 @@ void outbox_notice(const char *code, uint64_t count, const char *format, ...)
     struct wire_notice notice = {count};
     struct text tail = {0};
     va_list arguments;
-    char *message;
-    int size;
 
-    va_start(arguments, format);
-    size = vasprintf(&message, format, arguments);
-    va_end(arguments);
-    if (size < 0)
-        return;
     text_append(&tail, code, strlen(code) + 1);
-    text_append(&tail, message, (size_t)size);
+    va_start(arguments, format);
+    text_vprintf(&tail, format, arguments);
+    va_end(arguments);
     if (!tail.failed)
         outbox_put_control(WIRE_WITH_TAIL(WIRE_NOTICE, &notice, tail.bytes, tail.size));
     text_free(&tail);
-    free(message);
 }
 
 void outbox_count_lost(uint64_t count)
